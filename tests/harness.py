@@ -28,6 +28,7 @@ OPEN_MPI_VARIABLES = {
     "OMPI_MCA_btl_tcp_if_include": "lo",
     "OMPI_MCA_oob_tcp_if_include": "lo",
     "OMPI_MCA_pml": "ob1",  # probing for networks takes longer than most tests
+    "OMPI_MCA_osc": "^ucx",  # Debian also bars pt2pt, which some hosts need for MPI_Win_create
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
     "PRTE_MCA_hwloc_default_binding_policy": "none",
 }
@@ -42,6 +43,15 @@ def wait_until(condition: Callable[[], object], what: str, timeout: float = TIME
 
 def read_if_there(path: Path) -> str:
     return path.read_text(errors="replace") if path.exists() else ""
+
+
+def state_of(pid: int) -> str:
+    """One line on where a process is stuck."""
+    words = []
+    for name in ("comm", "wchan", "syscall"):
+        with contextlib.suppress(OSError):
+            words.append(Path("/proc", str(pid), name).read_text().strip())
+    return f"process {pid}: {' '.join(words)}\n"
 
 
 @dataclass(frozen=True)
@@ -173,7 +183,9 @@ class Running:
         try:
             self.launcher.wait(timeout)
         except subprocess.TimeoutExpired:
-            raise AssertionError(f"still running after {timeout} s\n{self.kill()}") from None
+            states = "".join(map(state_of, self.processes()))
+            message = f"still running after {timeout} s\n{states}{self.kill()}"
+            raise AssertionError(message) from None
         return self.kill()
 
 

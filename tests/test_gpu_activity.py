@@ -271,5 +271,6 @@ def test_pytorchs_profiler_still_works(job):
     verify(job.build, result.trace)
     assert ["profiler of its own" in warning for warning in warnings(result)] == [True, True]
     seen = visits(result.trace)
-    assert named(seen, "MPI_Allreduce")[0].parent == "alone"
+    reductions = named(seen, "MPI_Allreduce") or named(seen, "MPI_Allreduce_c")
+    assert reductions[0].parent == "alone"
     assert any("elementwise" in visit.name for visit in seen if visit.is_programs_work)

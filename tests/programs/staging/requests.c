@@ -311,9 +311,12 @@ CASE(disconnecting_ends_freed_requests)
         MPI_Request_free(&request);
         MPI_Comm_disconnect(&comm);
         MPI_Barrier(MPI_COMM_WORLD);
-        buffer_expect(in, 0, LARGE, 7);
-        CHECK_AND_FREE(in);
-        buffer_free(out);
+        /* Open MPI itself does not wait, so host buffers may still be in its use. */
+        if (kind != HOST || IS_MPICH) {
+            buffer_expect(in, 0, LARGE, 7);
+            CHECK_AND_FREE(in);
+            buffer_free(out);
+        }
     }
 }
 

@@ -36,12 +36,14 @@ struct settings {
     enum sync_choice sync;
     enum convert_choice convert;
     bool gpu_activity;
+    bool short_cuts;
     bool off_node; /* treat every peer as being on another node */
     bool quiet;
     unsigned call_sites;      /* stack depth; 0 is none */
     unsigned record_calls;    /* a bit for each enum call_group */
     const char *record_ranks; /* null: all; ask settings_record_rank */
     uint64_t pinned_limit;
+    uint64_t device_limit;
     uint64_t trace_limit; /* bytes a rank; 0 is no limit */
 };
 

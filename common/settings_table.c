@@ -7,7 +7,9 @@
 struct settings settings = {
     .call_sites = 1,
     .record_calls = (1U << GROUP_COUNT) - 1,
+    .short_cuts = true,
     .pinned_limit = UINT64_C(512) << 20,
+    .device_limit = UINT64_C(512) << 20,
 };
 
 /* In the order of their enums. */
@@ -47,6 +49,18 @@ const struct setting settings_table[] = {
      .default_text = "512M",
      .value = &settings.pinned_limit,
      .help = "The most pinned memory a rank keeps. Past it, staging uses pageable memory."},
+    {.flag = "--short-cuts",
+     .variable = "MPIFERRY_SHORT_CUTS",
+     .type = SETTING_SWITCH,
+     .default_text = "on",
+     .value = &settings.short_cuts,
+     .help = "Hand GPU data to ranks on the same node without sending it through the MPI."},
+    {.flag = "--device-limit",
+     .variable = "MPIFERRY_DEVICE_LIMIT",
+     .type = SETTING_SIZE,
+     .default_text = "512M",
+     .value = &settings.device_limit,
+     .help = "The most device memory that a rank's short cuts keep. With 0 they use host memory."},
     {.flag = "--off-node",
      .variable = "MPIFERRY_OFF_NODE",
      .type = SETTING_SWITCH,

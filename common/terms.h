@@ -18,8 +18,10 @@ enum path {
     PATH_DIRECT,   /* the MPI got the program's own buffer */
     PATH_PINNED,   /* staged through pinned memory */
     PATH_PAGEABLE, /* staged past the cap on pinned memory */
-    PATH_MAPPED,   /* one-sided: one copy to or from the target's mapped memory */
+    PATH_MAPPED,   /* one copy to or from the peer's mapped memory */
     PATH_MAILBOX,  /* one-sided: carried out by the target's helper thread */
+    PATH_SHARED,   /* through pinned memory that ranks on the node share */
+    PATH_RING,     /* through a ring in the sender's device memory */
     PATH_COUNT
 };
 

@@ -1,6 +1,6 @@
 # One library for each MPI. Its entries are made from the tables and that MPI's own mpi.h.
 CALL_TABLES := $(wildcard intercept/mpi/*.table)
-INTERCEPT_FOLDERS := intercept/mpi intercept/stage intercept/onesided intercept/calls
+INTERCEPT_FOLDERS := intercept/mpi intercept/stage intercept/stage/shortcut intercept/onesided intercept/calls
 
 define library_rules
 INTERCEPT_OBJECTS_$1 := $(call objects,$(INTERCEPT_FOLDERS),$1) \

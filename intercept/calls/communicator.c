@@ -2,6 +2,7 @@
 
 #include "common/map.h"
 #include "intercept/stage/errors.h"
+#include "intercept/stage/layer.h"
 #include "intercept/stage/orphans.h"
 #include "intercept/stage/plan.h"
 #include "intercept/stage/scope.h"
@@ -35,7 +36,7 @@ static void describe(struct plan *plan, const struct call *call, OTF2_Collective
 static struct lineage lineage_of(const struct communicator_call *making, const struct comm *parent)
 {
     struct lineage lineage = {hash_number(making->call.function, (uint64_t)making->tag),
-                              TRACE_NO_ID};
+                              TRACE_NO_ID, making->for_streams};
     if (making->unrelated) {
         /* The two sides may use different functions, and only their leaders a tag. */
         lineage.key =
@@ -43,6 +44,7 @@ static struct lineage lineage_of(const struct communicator_call *making, const s
     } else if (parent != NULL) {
         lineage.key = hash_number(lineage.key, parent->key);
         lineage.parent = parent->trace_id;
+        lineage.is_for_streams |= parent->is_for_streams;
     }
     return lineage;
 }
@@ -63,8 +65,9 @@ int on_new_comm(struct communicator_call *making)
     }
     *making->made = MPI_COMM_NULL; /* MPICH 5 can report success after an error */
     error = plan_run(&plan, call);
-    if (error == MPI_SUCCESS && *making->made != MPI_COMM_NULL && trace_is_on) {
-        comm_adopt(*making->made, lineage_of(making, plan.comm), false);
+    if (error == MPI_SUCCESS && *making->made != MPI_COMM_NULL && comms_are_followed() &&
+        comm_adopt(*making->made, lineage_of(making, plan.comm), false) == NULL) {
+        return call_fail(call, error_out_of_memory());
     }
     return error;
 }
@@ -89,8 +92,8 @@ int on_comm_idup(struct communicator_call *making)
     struct call *call = &making->call;
     PLAN(plan, call);
     int error = enter(&plan, call, call->comm);
-    if (error != MPI_SUCCESS || !is_traced(&plan, call) || making->made == NULL ||
-        call->request == NULL) {
+    bool is_followed = is_traced(&plan, call) || (layer.has_neighbours && !call->nested);
+    if (error != MPI_SUCCESS || !is_followed || making->made == NULL || call->request == NULL) {
         return error != MPI_SUCCESS ? error : call_invoke(call);
     }
     struct pending_duplicate *duplicate = malloc(sizeof *duplicate);

@@ -7,6 +7,7 @@
 struct communicator_call {
     struct call call;
     MPI_Comm *made; /* or freed */
+    bool for_streams;
     bool of_all;    /* collective over all of `call.comm` */
     bool unrelated; /* its members do not share `call.comm` */
     int tag;

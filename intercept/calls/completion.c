@@ -1,8 +1,10 @@
 #include "intercept/calls/completion.h"
 
+#include "intercept/calls/patient_wait.h"
 #include "intercept/stage/errors.h"
 #include "intercept/stage/requests.h"
 #include "intercept/stage/scope.h"
+#include "intercept/stage/shortcut/route.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -15,6 +17,9 @@ enum {
 struct ended {
     struct operation *operation;
     MPI_Status *status;
+    int error;     /* that the MPI could not see */
+    bool copies;   /* so a failure of the batch may be its own */
+    bool is_freed; /* with the claim */
 };
 
 /* The operations of one call's requests. */
@@ -26,6 +31,8 @@ struct claim {
     int ended_count;
     MPI_Status *statuses; /* for a program that ignores them */
     struct gpu_batch batch;
+    bool has_own_errors;
+    MPI_Request *substituted; /* the handles as the MPI gets them, if some are not the program's */
     void *heap;
     struct operation *few_operations[FEW];
     struct ended few_ended[FEW];
@@ -53,7 +60,7 @@ static void claim_release(struct claim *claim)
 {
     /* First, since the next loop may free the persistent ones among them. */
     for (int i = 0; i < claim->ended_count; i++) {
-        if (!claim->ended[i].operation->persistent) {
+        if (claim->ended[i].is_freed) {
             operation_free(claim->ended[i].operation);
         }
     }
@@ -65,30 +72,49 @@ static void claim_release(struct claim *claim)
                 requests_remove(operation);
             }
             if (operation->active) {
-                operation_end(operation, NULL, NULL, MPI_ERR_OTHER, NULL);
+                operation_end_unseen(operation, MPI_ERR_OTHER);
             }
             operation_free(operation);
             claim->operations[i] = NULL;
         }
     }
     requests_unclaim(claim->operations, claim->count);
+    free(claim->substituted);
     free(claim->heap);
+}
+
+/* Returns the error that the MPI could not see. After MPI_Request_get_status the program is given
+ * the same status once more, so a correction of it stays. */
+static int report_landing(struct claim *claim, struct operation *operation, MPI_Status *status)
+{
+    struct landing *landing = operation->landing;
+    int error = landing_correct(landing, status);
+    landing->corrects_status &= claim->completion->keeps_requests;
+    return error;
 }
 
 static void end(struct claim *claim, int index, MPI_Status *status, int error)
 {
     struct operation *operation =
         index >= 0 && index < claim->count ? claim->operations[index] : NULL;
-    if (operation == NULL || !operation->active ||
+    if (operation == NULL || !(operation->active || operation->landing != NULL) ||
         (operation->writes_when_freed && claim->completion->handles[index] != MPI_REQUEST_NULL)) {
         return;
     }
-    if (operation->receive != NULL) {
-        call_took(&claim->completion->call, staging_path(operation->receive));
+    struct ended ended = {operation, status, .is_freed = !operation->persistent};
+    if (operation->active) {
+        ended.copies =
+            operation->parcel != NULL || operation->receive != NULL || operation->landing != NULL;
+        operation_end(operation, NULL, status, error, &claim->batch);
+        call_took(&claim->completion->call, operation_receive_path(operation));
     }
-    operation_end(operation, NULL, status, error, &claim->batch);
-    claim->ended[claim->ended_count++] = (struct ended){operation, status};
-    if (!operation->persistent) {
+    if (operation->landing != NULL) {
+        ended.error = report_landing(claim, operation, status);
+        ended.is_freed &= !operation->landing->corrects_status;
+        claim->has_own_errors |= ended.error != MPI_SUCCESS;
+    }
+    claim->ended[claim->ended_count++] = ended;
+    if (ended.is_freed) {
         claim->operations[index] = NULL;
     }
 }
@@ -131,32 +157,90 @@ static void end_reported(struct claim *claim, int error)
     }
 }
 
-/* The uploads were awaited together, so each of them counts as failed. */
-static int fail_uploads(struct claim *claim, int error)
+/* The copies were awaited together, so each of them counts as failed if one did. */
+static int raise_own_errors(struct claim *claim, int error, bool copies_failed)
 {
     const struct completion_call *completion = claim->completion;
     bool many = has_many_statuses(completion);
     for (int i = 0; many && error == MPI_SUCCESS && i < reported_count(completion); i++) {
         completion->call.status[i].MPI_ERROR = MPI_SUCCESS;
     }
-    const struct operation *failed = NULL;
+    const struct ended *failed = NULL;
     for (int i = claim->ended_count - 1; i >= 0; i--) {
-        if (claim->ended[i].operation->receive != NULL) {
-            failed = claim->ended[i].operation;
-            claim->ended[i].status->MPI_ERROR = MPI_ERR_OTHER;
+        struct ended *ended = &claim->ended[i];
+        ended->error = copies_failed && ended->copies ? MPI_ERR_OTHER : ended->error;
+        if (ended->error != MPI_SUCCESS) {
+            failed = ended;
+            ended->status->MPI_ERROR = ended->error;
         }
     }
     if (error != MPI_SUCCESS || failed == NULL) {
         return error;
     }
-    return operation_fail(failed, many ? MPI_ERR_IN_STATUS : MPI_ERR_OTHER);
+    return operation_fail(failed->operation, many ? MPI_ERR_IN_STATUS : failed->error);
 }
 
 static int invoke(struct completion_call *completion)
 {
-    int error = call_invoke(&completion->call);
+    int error =
+        offers_are_about() ? invoke_among_offers(completion) : call_invoke(&completion->call);
     completion->call.found_nothing = error == MPI_SUCCESS && found_nothing(completion);
     return error;
+}
+
+/* Undoes the substitution, also when an error handler throws. */
+struct substitution {
+    struct claim *claim;
+    MPI_Request *requests;
+    const MPI_Request *handles;
+    MPI_Request handle;
+};
+
+static void restore_handles(struct substitution *before)
+{
+    struct claim *claim = before->claim;
+    struct completion_call *completion = claim->completion;
+    for (int i = 0; i < claim->count; i++) {
+        struct operation *operation = claim->operations[i];
+        if (operation != NULL && operation->has_substitute) {
+            operation->has_substitute = claim->substituted[i] != MPI_REQUEST_NULL;
+        } else if (!completion->keeps_requests) {
+            before->requests[i] = claim->substituted[i];
+        }
+    }
+    completion->call.request = before->requests;
+    completion->handles = before->handles;
+    completion->handle = before->handle;
+}
+
+static int invoke_with_substitutes(struct claim *claim)
+{
+    struct completion_call *completion = claim->completion;
+    for (int i = 0; i < claim->count; i++) {
+        const struct operation *operation = claim->operations[i];
+        claim->substituted[i] = operation != NULL && operation->has_substitute
+                                    ? operation->substitute
+                                    : completion->handles[i];
+    }
+    struct substitution before __attribute__((cleanup(restore_handles))) = {
+        claim, completion->call.request, completion->handles, completion->handle};
+    completion->handles = completion->call.request = claim->substituted;
+    completion->handle = claim->substituted[0];
+    return invoke(completion);
+}
+
+/* Returns whether any has a substitute. */
+static bool urge_parcels(const struct claim *claim)
+{
+    bool has_substitutes = false;
+    for (int i = 0; i < claim->count; i++) {
+        const struct operation *operation = claim->operations[i];
+        if (operation != NULL && operation->parcel != NULL) {
+            offers_urge(operation->parcel);
+        }
+        has_substitutes |= operation != NULL && operation->has_substitute;
+    }
+    return has_substitutes;
 }
 
 static int complete_claimed(struct claim *claim)
@@ -169,18 +253,27 @@ static int complete_claimed(struct claim *claim)
         /* Some requests leave their status untouched. */
         memset(call->status, 0, (many ? (size_t)claim->count : 1) * sizeof(MPI_Status));
     }
-    int error = invoke(completion);
+    if (node.is_keen && urge_parcels(claim) &&
+        (claim->substituted = malloc((size_t)claim->count * sizeof(MPI_Request))) == NULL) {
+        return call_fail(call, error_out_of_memory());
+    }
+    int error = claim->substituted != NULL ? invoke_with_substitutes(claim) : invoke(completion);
     if (call->found_nothing) {
         return error;
     }
     end_reported(claim, error);
-    return gpu_await(&claim->batch) ? error : fail_uploads(claim, error);
+    bool copies_failed = !gpu_await(&claim->batch);
+    return copies_failed || claim->has_own_errors ? raise_own_errors(claim, error, copies_failed)
+                                                  : error;
 }
 
 static int complete(struct completion_call *completion)
 {
     struct call *call = &completion->call;
     call_enter_plainly(call);
+    if (node.is_keen) {
+        route_end_burst();
+    }
     if (!requests_exist() || completion->count <= 0 || completion->handles == NULL) {
         return invoke(completion);
     }
@@ -207,6 +300,7 @@ int on_completion(struct completion_call *completion)
 /* The operation ends here, so the program's later wait finds nothing more to do. */
 int on_get_status(struct completion_call *completion)
 {
+    completion->keeps_requests = true;
     if (completion->wanted == WANT_ONE) {
         completion->handles = &completion->handle;
     } else if (completion->handles == NULL) {

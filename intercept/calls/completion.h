@@ -17,6 +17,7 @@ struct completion_call {
     bool polls;
     int count;
     /* The forms of Request_get_status leave the handles alone. */
+    bool keeps_requests;
     MPI_Request handle;
     const MPI_Request *handles;
     int *flag;

@@ -3,6 +3,7 @@
 #define INTERCEPT_CALLS_ENTRY_H
 
 #include "common/settings.h"
+#include "intercept/stage/layer.h"
 #include "intercept/stage/requests.h"
 #include "intercept/stage/scope.h"
 
@@ -35,10 +36,11 @@ static inline any_function entry_own(enum function function)
 }
 
 /* Whether a call that only moves or awaits data may go straight to the MPI: nothing is recorded,
- * and no GPU memory can exist. */
+ * no GPU memory can exist, and no neighbour can come to take a short cut. */
 static inline bool entry_has_nothing_to_do(void)
 {
-    return settings.record == RECORD_OFF && !requests_exist() && !gpu_may_have_memory();
+    return settings.record == RECORD_OFF && !layer.has_neighbours && !requests_exist() &&
+           !gpu_may_have_memory();
 }
 
 #endif

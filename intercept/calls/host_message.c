@@ -1,5 +1,6 @@
 #include "intercept/calls/host_message.h"
 
+#include "intercept/calls/near_message.h"
 #include "intercept/stage/errors.h"
 #include "intercept/stage/requests.h"
 #include "intercept/stage/scope.h"
@@ -20,21 +21,34 @@ static int receive_and_record(struct call *call, const struct trace_message *wan
     return error;
 }
 
-static int post_and_record(struct call *call, bool sends, const struct trace_message *message)
+static void record_start(struct events *events, bool sends, const struct trace_message *message)
+{
+    if (sends) {
+        events->request = trace_send_started(message);
+    } else {
+        events->receive_request = trace_receive_started(message);
+        events->wanted.comm = message->comm; /* the rest will come from the status */
+    }
+}
+
+/* `message` is null if it is not recorded. The operation takes over an unready receive. */
+static int post(struct call *call, bool sends, const struct trace_message *message,
+                struct comm **unready)
 {
     struct operation *unposted __attribute__((cleanup(operation_drop_unposted))) =
         operation_new_unstaged();
     if (unposted == NULL) {
         return call_fail(call, error_out_of_memory());
     }
-    struct events *events = &unposted->events;
-    events->sends = sends;
-    events->receives = !sends;
-    if (sends) {
-        events->request = trace_send_started(message);
-    } else {
-        events->receive_request = trace_receive_started(message);
-        events->wanted.comm = message->comm; /* the rest will come from the status */
+    if (*unready != NULL) {
+        unposted->is_unready = true;
+        unposted->comm = comm_hold(*unready);
+        *unready = NULL;
+    }
+    unposted->events.sends = message != NULL && sends;
+    unposted->events.receives = message != NULL && !sends;
+    if (message != NULL) {
+        record_start(&unposted->events, sends, message);
     }
     int error;
     if (operation_post(unposted, call, &error)) {
@@ -44,22 +58,28 @@ static int post_and_record(struct call *call, bool sends, const struct trace_mes
     return error;
 }
 
-static int run(struct call *call, bool sends, const struct trace_message *message)
+static int run(struct call *call, bool sends, const struct trace_message *message,
+               struct comm **unready)
 {
-    if (!call->recorded || message->comm == TRACE_NO_ID || !trace_call_is_on_timeline()) {
-        return call_invoke(call);
+    bool is_recorded =
+        call->recorded && message->comm != TRACE_NO_ID && trace_call_is_on_timeline();
+    if (call->mode == CALL_NONBLOCKING && (is_recorded || *unready != NULL)) {
+        return post(call, sends, is_recorded ? message : NULL, unready);
     }
-    if (call->mode == CALL_NONBLOCKING) {
-        return post_and_record(call, sends, message);
-    }
-    if (sends) {
+    if (is_recorded && sends) {
         trace_send(message);
-        return call_invoke(call);
     }
-    return receive_and_record(call, message);
+    return is_recorded && !sends ? receive_and_record(call, message) : call_invoke(call);
 }
 
-bool host_message_try(struct message_call *message, const struct comm *comm, struct memory *found,
+static void forget_unready(struct comm **unready)
+{
+    if (*unready != NULL) {
+        node_forget_unready();
+    }
+}
+
+bool host_message_try(struct message_call *message, struct comm *comm, struct memory *found,
                       int *error)
 {
     struct call *call = &message->call;
@@ -77,9 +97,14 @@ bool host_message_try(struct message_call *message, const struct comm *comm, str
         return false;
     }
     struct memory memory = gpu_classify(operand->buffer);
-    if (memory_is_on_gpu(memory)) {
+    bool is_near = !sends && may_come_from_neighbour(comm, message->from.peer);
+    if (memory_is_on_gpu(memory) || (is_near && !node_admit_unready())) {
         *found = memory;
         return false;
+    }
+    struct comm *unready __attribute__((cleanup(forget_unready))) = is_near ? comm : NULL;
+    if (sends) {
+        note_plain_send(comm, message->to, bytes);
     }
     struct trace_call details = call_details(call);
     details.bytes = bytes;
@@ -92,7 +117,8 @@ bool host_message_try(struct message_call *message, const struct comm *comm, str
     if (!call->nested) {
         tally_add(memory.kind, bytes);
     }
-    *error = run(call, sends,
-                 &(struct trace_message){comm->trace_id, shown.peer, shown.tag, bytes, false});
+    *error =
+        run(call, sends,
+            &(struct trace_message){comm->trace_id, shown.peer, shown.tag, bytes, false}, &unready);
     return true;
 }

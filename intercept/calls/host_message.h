@@ -8,7 +8,7 @@
 
 /* True if it has made the call. If not, and it has found the buffer's memory, that is in `found`.
  */
-bool host_message_try(struct message_call *message, const struct comm *comm, struct memory *found,
+bool host_message_try(struct message_call *message, struct comm *comm, struct memory *found,
                       int *error);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "common/map.h"
 #include "intercept/calls/host_message.h"
+#include "intercept/calls/near_message.h"
 #include "intercept/stage/errors.h"
 #include "intercept/stage/layer.h"
 #include "intercept/stage/plan.h"
@@ -88,7 +89,12 @@ static int exchange(struct message_call *message, struct comm *comm, struct memo
         events->wanted.inexact = !tells_status && !message->partitioned;
     }
     int error = message->partitioned && blocks > 0 ? add_partitions(&plan, message) : MPI_SUCCESS;
-    return error == MPI_SUCCESS ? plan_run(&plan, call) : error;
+    if (error != MPI_SUCCESS) {
+        return error;
+    }
+    return layer.has_neighbours && !message->partitioned && plan_is_valid(&plan)
+               ? near_message_run(&plan, message)
+               : plan_run(&plan, call);
 }
 
 int on_message(struct message_call *message)
@@ -162,6 +168,10 @@ int on_probe(struct message_call *probe)
     }
     error = call_invoke(call);
     call->found_nothing = error == MPI_SUCCESS && probe->found != NULL && !*probe->found;
+    if (error == MPI_SUCCESS && !call->found_nothing && call->status != MPI_STATUS_IGNORE &&
+        call->status != NULL && node.accepts) {
+        landings_correct_probe(comm, call->status, probe->message != NULL);
+    }
     if (error == MPI_SUCCESS && !call->found_nothing && probe->message != NULL &&
         *probe->message != MPI_MESSAGE_NO_PROC) {
         remember(*probe->message, comm, call->status);

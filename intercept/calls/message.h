@@ -14,6 +14,8 @@ struct message_call {
     bool sends;
     bool receives;
     bool replaces; /* `receive` is sent too */
+    bool synchronous;
+    bool stays_plain;
     bool partitioned;
     int partitions;
     MPI_Message *message;

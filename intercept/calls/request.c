@@ -1,9 +1,12 @@
 #include "intercept/calls/request.h"
 
+#include "intercept/calls/near_message.h"
 #include "intercept/stage/errors.h"
 #include "intercept/stage/orphans.h"
 #include "intercept/stage/requests.h"
 #include "intercept/stage/scope.h"
+#include "intercept/stage/shortcut/offers.h"
+#include "intercept/stage/shortcut/upkeep.h"
 
 #include <stdlib.h>
 
@@ -46,13 +49,29 @@ static void enter(struct call *call, struct operation *const *operations, int co
     call_enter(call, &details);
 }
 
+static void prepare(struct operation *operation, struct call *call, struct gpu_batch *batch)
+{
+    if (!operation_meet(operation, call)) {
+        batch->failed = true;
+        return;
+    }
+    struct memory near = operation->memories[operation->order == NULL];
+    if (layer.has_neighbours && !call->nested && memory_is_on_gpu(near)) {
+        shortcuts_keep_up(near);
+        if (operation->order != NULL) {
+            near_message_pack(operation);
+        }
+    }
+    operation_prepare(operation, call, batch);
+}
+
 static int begin_all(struct call *call, struct operation *const *operations, int count)
 {
     struct gpu_batch batch = {0};
     const struct operation *blamed = NULL;
     for (int i = 0; i < count; i++) {
         if (operations[i] != NULL) {
-            operation_prepare(operations[i], call, &batch);
+            prepare(operations[i], call, &batch);
             blamed = blamed != NULL && operation_is_staged(blamed) ? blamed : operations[i];
         }
     }
@@ -61,10 +80,42 @@ static int begin_all(struct call *call, struct operation *const *operations, int
         if (operations[i] != NULL && is_ready) {
             operation_begin(operations[i], call);
         } else if (operations[i] != NULL) {
+            parcel_free(operations[i]->parcel);
+            operations[i]->parcel = NULL;
             operations[i]->active = false;
         }
     }
     return is_ready ? MPI_SUCCESS : operation_fail(blamed, MPI_ERR_OTHER);
+}
+
+static void note_if_plain(const struct operation *operation)
+{
+    if (operation != NULL && operation->order != NULL && operation->parcel == NULL) {
+        slots_note_plain(&operation->order->label);
+    }
+}
+
+/* One by one if any has a parcel, so that messages keep their order. `*started` is how many did. */
+static int start_in_mpi(struct call *call, struct operation *const *operations, int count,
+                        int *started)
+{
+    bool has_parcels = false;
+    for (int i = 0; i < count; i++) {
+        has_parcels |= operations[i] != NULL && operations[i]->parcel != NULL;
+    }
+    int error = MPI_SUCCESS;
+    for (int i = 0; i < count && error == MPI_SUCCESS; i++) {
+        note_if_plain(operations[i]);
+        if (has_parcels) {
+            bool is_parcel = operations[i] != NULL && operations[i]->parcel != NULL;
+            error = is_parcel ? near_message_start(operations[i]) : pmpi.Start(&call->request[i]);
+            *started += error == MPI_SUCCESS;
+        }
+    }
+    if (!has_parcels && (error = call_invoke(call)) == MPI_SUCCESS) {
+        *started = count;
+    }
+    return error;
 }
 
 static int start_all(struct call *call, struct operation *const *operations, int count)
@@ -75,13 +126,14 @@ static int start_all(struct call *call, struct operation *const *operations, int
             requests_remove(operations[i]);
         }
     }
-    int error = call_invoke(call);
+    int started = 0;
+    int error = start_in_mpi(call, operations, count, &started);
     for (int i = 0; i < count; i++) {
         if (operations[i] == NULL) {
             continue;
         }
-        if (error != MPI_SUCCESS) {
-            operation_end(operations[i], NULL, NULL, MPI_ERR_OTHER, NULL);
+        if (i >= started) {
+            operation_end_unseen(operations[i], MPI_ERR_OTHER);
         }
         operations[i]->request = call->request[i];
         requests_add(operations[i]);
@@ -119,7 +171,11 @@ int on_request_free(struct request_call *release)
     if (operation->persistent) {
         requests_remove(operation);
     }
-    if (operation->active && (operation_is_staged(operation) || operation->events.receives)) {
+    if (operation->active && (operation_needs_layer(operation) || operation->events.receives)) {
+        /* Programs that free a send count on it to be as good as buffered. */
+        if (operation->parcel != NULL) {
+            offers_hurry(operation->parcel);
+        }
         orphans_adopt(operation);
         *call->request = MPI_REQUEST_NULL;
         return MPI_SUCCESS;
@@ -130,8 +186,17 @@ int on_request_free(struct request_call *release)
         return error;
     }
     if (operation->active) {
-        operation_end(operation, NULL, NULL, MPI_SUCCESS, NULL);
+        operation_end_unseen(operation, MPI_SUCCESS);
     }
     operation_free(operation);
     return MPI_SUCCESS;
+}
+
+int on_cancel(struct request_call *cancel)
+{
+    struct call *call = &cancel->call;
+    call_enter_plainly(call);
+    struct operation *operation = call->request != NULL ? requests_find(*call->request) : NULL;
+    /* Its descriptor has left, so it is too late; and the MPI takes the request for inactive. */
+    return operation != NULL && operation->has_substitute ? MPI_SUCCESS : call_invoke(call);
 }

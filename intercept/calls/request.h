@@ -1,4 +1,4 @@
-/* Starting persistent requests, and freeing requests. */
+/* Starting persistent requests, and freeing and cancelling any. */
 #ifndef INTERCEPT_CALLS_REQUEST_H
 #define INTERCEPT_CALLS_REQUEST_H
 
@@ -10,6 +10,7 @@ struct request_call {
 };
 
 int on_start(struct request_call *start);
+int on_cancel(struct request_call *cancel);
 int on_request_free(struct request_call *release);
 
 #endif

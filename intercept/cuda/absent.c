@@ -3,6 +3,7 @@
 #include "intercept/cuda/activity/activity.h"
 #include "intercept/cuda/mapping.h"
 #include "intercept/cuda/pageable.h"
+#include "intercept/cuda/sharing.h"
 
 #include <stdlib.h>
 
@@ -113,5 +114,64 @@ bool gpu_copy_across(struct gpu_batch *batch, struct memory to_memory, const str
                      struct memory from_memory, const struct stretch *from)
 {
     (void)batch, (void)to_memory, (void)to, (void)from_memory, (void)from;
+    return false;
+}
+
+struct gpu_identity gpu_identity_of(struct memory memory)
+{
+    (void)memory;
+    return (struct gpu_identity){0};
+}
+
+struct gpu_allocation gpu_allocation_at(const void *address)
+{
+    (void)address;
+    return (struct gpu_allocation){0};
+}
+
+char *gpu_allocate_spare(struct memory near, size_t size)
+{
+    (void)near, (void)size;
+    return NULL;
+}
+
+bool gpu_pin(struct gpu_pinning *pinning, struct memory near)
+{
+    (void)pinning, (void)near;
+    return false;
+}
+
+void gpu_set_pinned_aside(size_t size)
+{
+    (void)size;
+}
+
+bool gpu_falls_idle(struct memory memory)
+{
+    (void)memory;
+    return true;
+}
+
+bool gpu_copy_by_kernel(struct gpu_batch *batch, struct memory memory,
+                        const struct stretch *stretch, char *row, bool to_row)
+{
+    (void)batch, (void)memory, (void)stretch, (void)row, (void)to_row;
+    return false;
+}
+
+bool gpu_signal(struct gpu_batch *batch, struct memory memory, _Atomic uint32_t *word)
+{
+    (void)batch, (void)memory, (void)word;
+    return false;
+}
+
+struct memory gpu_memory_of_device(int device)
+{
+    return (struct memory){MEMORY_DEVICE, device, NULL};
+}
+
+bool gpu_share_a_context(struct memory a, struct memory b)
+{
+    (void)a, (void)b;
     return false;
 }

@@ -11,6 +11,7 @@
 
 struct kernel_state {
     _Atomic(CUfunction) pack;
+    CUfunction copy_rows;    /* set before `pack` */
     pthread_mutex_t loading; /* guards the rest */
     CUevent idle;
     uint64_t next_try; /* trace_clock; 0 before the first */

@@ -250,7 +250,7 @@ bool copies_queue(const struct transfer *transfer)
     struct transfer part = *transfer;
     for (uint64_t left = transfer->stretch.bytes; left; left -= part.stretch.bytes) {
         part.stretch.bytes = left;
-        if (part.from_pool) {
+        if (part.home == PACKED_IN_POOL) {
             /* Copies work on memory that could not be pinned again, only more slowly. */
             pinned_confirm(part.packed, part.lane->context);
             size_t run = pinned_run_length(part.packed);

@@ -24,6 +24,7 @@
     X(cuDevicePrimaryCtxGetState, "")                                                              \
     X(cuDevicePrimaryCtxRelease, "_v2")                                                            \
     X(cuDevicePrimaryCtxRetain, "")                                                                \
+    X(cuDriverGetVersion, "")                                                                      \
     X(cuEventCreate, "")                                                                           \
     X(cuEventElapsedTime, "")                                                                      \
     X(cuEventQuery, "")                                                                            \
@@ -35,6 +36,7 @@
     X(cuLaunchKernel, "")                                                                          \
     X(cuMemAlloc, "_v2")                                                                           \
     X(cuMemGetAddressRange, "_v2")                                                                 \
+    X(cuMemGetInfo, "_v2")                                                                         \
     X(cuMemHostRegister, "_v2")                                                                    \
     X(cuMemcpy2DAsync, "_v2")                                                                      \
     X(cuMemcpy3DAsync, "_v2")                                                                      \
@@ -48,6 +50,7 @@
     X(cuStreamIsCapturing, "")                                                                     \
     X(cuStreamQuery, "")                                                                           \
     X(cuStreamSynchronize, "")                                                                     \
+    X(cuStreamWriteValue32, "_v2")                                                                 \
     X(cuThreadExchangeStreamCaptureMode, "")
 
 struct driver {

@@ -48,18 +48,32 @@ struct bounce {
     char *bytes;
     size_t size; /* at least what was asked for */
     bool pinned;
+    bool is_lent; /* the caller's own memory, never given back */
 };
 
 /* A pinned bounce may span registrations: only gpu_download and gpu_upload may copy with it. */
 struct bounce *gpu_bounce_take(struct memory near, size_t size);
 void gpu_bounce_give(struct bounce *bounce); /* no copy may be using it; null is allowed */
 
+/* Something to do once a batch has finished, whether it failed or not. */
+struct gpu_sequel {
+    void (*run)(struct gpu_sequel *sequel);
+    struct gpu_sequel *next;
+};
+
 /* Copies that one thread queues and then awaits together; they run in any order. All zeros is an
  * empty batch. */
 struct gpu_batch {
     struct gpu_lane *lanes;
+    struct gpu_sequel *sequels;
     bool failed;
 };
+
+static inline void gpu_batch_add_sequel(struct gpu_batch *batch, struct gpu_sequel *sequel)
+{
+    sequel->next = batch->sequels;
+    batch->sequels = sequel;
+}
 
 /* Queue a copy between a stretch of device or managed memory and its packed bytes in a bounce. No
  * byte outside the stretch is written. Neither needs the program's kernels to end. */

@@ -58,10 +58,13 @@ static bool make_room(struct lane_tables *tables, size_t wanted)
     return true;
 }
 
-static bool reaches_host(const struct transfer *transfer)
+static bool reaches_packed(const struct transfer *transfer)
 {
     struct gpu_context *context = transfer->lane->context;
-    bool reached = transfer->from_pool;
+    if (transfer->home >= PACKED_PINNED) {
+        return transfer->home == PACKED_ON_GPU || context->kernels_reach_pinned;
+    }
+    bool reached = transfer->home == PACKED_IN_POOL;
     const char *end = transfer->packed + transfer->stretch.bytes;
     for (const char *at = transfer->packed; reached && at < end; at += pinned_run_length(at)) {
         reached = pinned_confirm(at, context);
@@ -80,7 +83,7 @@ bool kernel_reserve(const struct transfer *transfer)
     struct lane_tables *tables = &transfer->lane->tables;
     const struct layout *layout = transfer->stretch.layout;
     return (map_get(&tables->addresses, layout->serial) || make_room(tables, table_size(layout))) &&
-           (reaches_host(transfer) || reserve_relay(transfer->lane));
+           (reaches_packed(transfer) || reserve_relay(transfer->lane));
 }
 
 static bool supply_nodes(const struct transfer *transfer, struct pack_job *job)
@@ -148,5 +151,6 @@ bool kernel_queue(const struct transfer *transfer)
                            .bytes = transfer->stretch.bytes,
                            .unpack = transfer->upload};
     return supply_nodes(transfer, &job) &&
-           (reaches_host(transfer) ? launch(transfer, &job) : launch_through_relay(transfer, &job));
+           (reaches_packed(transfer) ? launch(transfer, &job)
+                                     : launch_through_relay(transfer, &job));
 }

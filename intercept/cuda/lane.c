@@ -26,6 +26,7 @@ static void give_lane(struct gpu_lane *lane)
     while (lane->borrowed.count) {
         gpu_bounce_give(lane->borrowed.items[--lane->borrowed.count]);
     }
+    lane->row_count = 0;
     struct gpu_context *context = lane->context;
     pthread_mutex_lock(&context->lock);
     lane->next = context->idle_lanes;
@@ -91,7 +92,7 @@ static bool drain(struct gpu_lane *lane)
     if (!context_enter(lane->context, &visit)) {
         return false;
     }
-    bool drained = true;
+    bool drained = rows_flush(lane);
     for (int engine = 0; engine < ENGINE_COUNT; engine++) {
         struct lane_stream *stream = &lane->streams[engine];
         if (stream->busy) {
@@ -116,6 +117,11 @@ bool gpu_await(struct gpu_batch *batch)
             drain(lane); /* the bounces are about to be reused, so no copy may still be running */
         }
         give_lane(lane);
+    }
+    while (batch->sequels) {
+        struct gpu_sequel *sequel = batch->sequels;
+        batch->sequels = sequel->next;
+        sequel->run(sequel);
     }
     batch->failed = false;
     return succeeded;

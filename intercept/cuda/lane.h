@@ -4,6 +4,7 @@
 #define INTERCEPT_CUDA_LANE_H
 
 #include "common/map.h"
+#include "intercept/cuda/rows_job.h"
 #include "intercept/cuda/timing.h"
 
 /* A copy that follows a kernel in one stream pays for a switch of engines, so each has its own.
@@ -33,7 +34,9 @@ struct gpu_lane {
     struct lane_stream streams[ENGINE_COUNT];
     ARRAY_OF(struct bounce *) borrowed; /* given back when the batch has finished */
     struct lane_tables tables;
-    CUdeviceptr relay; /* between a kernel and host memory that it cannot reach */
+    CUdeviceptr relay;    /* between a kernel and host memory that it cannot reach */
+    struct rows_job rows; /* copies that wait for one launch */
+    unsigned row_count;
     struct gpu_lane *next;
 };
 
@@ -45,5 +48,8 @@ struct gpu_lane *lane_enter(struct gpu_batch *batch, struct memory memory,
 /* Around the queueing of one piece of work, which is timed as one. Null on failure. */
 CUstream lane_begin(struct gpu_lane *lane, enum engine engine);
 void lane_end(struct gpu_lane *lane, enum engine engine, enum trace_gpu_work work, uint64_t bytes);
+
+/* Queues the copies that are waiting. */
+bool rows_flush(struct gpu_lane *lane);
 
 #endif

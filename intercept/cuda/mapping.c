@@ -185,8 +185,12 @@ static bool crossing_suits(struct crossing *crossing, const struct stretch *shap
     return suits;
 }
 
-/* Memory without a context of its own is at home in any context of its GPU. */
-static bool share_a_context(struct memory a, struct memory b)
+struct memory gpu_memory_of_device(int device)
+{
+    return (struct memory){MEMORY_DEVICE, device, context_record(NULL, device)};
+}
+
+bool gpu_share_a_context(struct memory a, struct memory b)
 {
     return a.context && b.context &&
            (a.context == b.context ||
@@ -196,7 +200,7 @@ static bool share_a_context(struct memory a, struct memory b)
 bool gpu_copy_across(struct gpu_batch *batch, struct memory to_memory, const struct stretch *to,
                      struct memory from_memory, const struct stretch *from)
 {
-    if (!share_a_context(to_memory, from_memory) || (to->layout && from->layout)) {
+    if (!gpu_share_a_context(to_memory, from_memory) || (to->layout && from->layout)) {
         return false;
     }
     struct memory home = to_memory.context->handle ? to_memory : from_memory;

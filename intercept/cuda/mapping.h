@@ -35,6 +35,12 @@ void gpu_unmap(struct gpu_mapping *mapping);
 /* Readies memory for a thread that has no context and must load no kernel. */
 struct memory gpu_prepare_for_helper(struct memory memory);
 
+/* Stands for memory of that GPU that belongs to no context. */
+struct memory gpu_memory_of_device(int device);
+
+/* Memory without a context of its own is at home in any context of its GPU. */
+bool gpu_share_a_context(struct memory a, struct memory b);
+
 /* Queues the copy of one stretch to another of the same length, if the GPU can do that without the
  * host. False, with nothing queued, if it cannot. */
 bool gpu_copy_across(struct gpu_batch *batch, struct memory to_memory, const struct stretch *to,

@@ -1,4 +1,4 @@
-/* Loads the pack kernel into a context, at a moment when that cannot hang. */
+/* Loads the layer's kernels into a context, at a moment when that cannot hang. */
 #include "common/log.h"
 #include "intercept/cuda/transfer.h"
 #include "trace/recorder.h"
@@ -22,6 +22,9 @@ static void load(struct kernel_state *kernels)
     CUresult result = driver.cuModuleLoadData(&module, pack_image);
     if (result == CUDA_SUCCESS) {
         result = driver.cuModuleGetFunction(&pack, module, "mpiferry_pack");
+    }
+    if (result == CUDA_SUCCESS) {
+        result = driver.cuModuleGetFunction(&kernels->copy_rows, module, "mpiferry_copy_rows");
     }
     if (result == CUDA_SUCCESS) {
         kernels->pack = pack;
@@ -61,6 +64,14 @@ static bool falls_idle(struct gpu_context *context, int polls)
         nanosleep(&(struct timespec){.tv_nsec = POLL_PAUSE_NS}, NULL);
     }
     return result == CUDA_SUCCESS;
+}
+
+bool context_falls_idle(struct gpu_context *current, int polls)
+{
+    pthread_mutex_lock(&current->kernels.loading);
+    bool is_idle = falls_idle(current, polls);
+    pthread_mutex_unlock(&current->kernels.loading);
+    return is_idle;
 }
 
 static bool load_unless_busy(struct gpu_context *current, bool known_idle)

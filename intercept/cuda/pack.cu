@@ -1,6 +1,7 @@
-/* Packs or unpacks any layout. Neighbouring threads take neighbouring packed bytes, so that the
- * accesses which cross the bus are coalesced. */
+/* The layer's kernels, in one module. Neighbouring threads take neighbouring packed bytes, so that
+ * the accesses which cross the bus are coalesced. */
 #include "intercept/cuda/pack_job.h"
+#include "intercept/cuda/rows_job.h"
 
 /* Lets the kernel index its argument in place. A copy would need local memory, and growing that
  * waits for the whole GPU. */
@@ -43,5 +44,34 @@ extern "C" __global__ void __launch_bounds__(PACK_BLOCK_THREADS)
         return move_units<uint16_t>(job, nodes);
     default:
         return move_units<uint8_t>(job, nodes);
+    }
+}
+
+template <typename Unit> static __device__ __forceinline__ void copy_row(const row_copy &row)
+{
+    uint64_t threads = uint64_t{gridDim.x} * blockDim.x;
+    uint64_t own = uint64_t{blockIdx.x} * blockDim.x + threadIdx.x;
+    uint64_t units = row.bytes / sizeof(Unit);
+    for (uint64_t i = own; i < units; i += threads) {
+        reinterpret_cast<Unit *>(row.to)[i] = reinterpret_cast<const Unit *>(row.from)[i];
+    }
+    uint64_t odd = units * sizeof(Unit) + own;
+    if (odd < row.bytes) {
+        reinterpret_cast<uint8_t *>(row.to)[odd] = reinterpret_cast<const uint8_t *>(row.from)[odd];
+    }
+}
+
+/* Each row of the grid makes one copy. */
+extern "C" __global__ void __launch_bounds__(ROWS_BLOCK_THREADS)
+    mpiferry_copy_rows(const IN_PLACE rows_job job)
+{
+    const row_copy &row = job.rows[blockIdx.y];
+    uint64_t addresses = row.to | row.from;
+    if (addresses % 16 == 0) {
+        copy_row<uint4>(row);
+    } else if (addresses % 4 == 0) {
+        copy_row<uint32_t>(row);
+    } else {
+        copy_row<uint8_t>(row);
     }
 }

@@ -2,6 +2,7 @@
 
 #include "common/log.h"
 #include "common/settings.h"
+#include "intercept/cuda/sharing.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -24,6 +25,7 @@ static atomic_size_t registration_count;
 static atomic_size_t total;
 static pthread_mutex_t renewing = PTHREAD_MUTEX_INITIALIZER;
 
+static size_t set_aside;
 static char *range;
 static size_t range_size;
 static size_t refused_size;
@@ -39,11 +41,17 @@ static size_t smaller(size_t a, size_t b)
     return a < b ? a : b;
 }
 
+void gpu_set_pinned_aside(size_t size)
+{
+    set_aside = size;
+}
+
 /* Takes addresses only, and fewer of them under a limit on address space. */
 static void reserve_range(void)
 {
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    size_t pages = smaller(settings.pinned_limit / page, (size_t)sysconf(_SC_PHYS_PAGES));
+    size_t pages =
+        smaller((settings.pinned_limit - set_aside) / page, (size_t)sysconf(_SC_PHYS_PAGES));
     for (; pages && !range; pages /= 2) {
         void *start = mmap(NULL, pages * page + GROWTH_UNIT, PROT_NONE,
                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -56,7 +64,7 @@ static void reserve_range(void)
     }
 }
 
-static bool pin(char *start, size_t size)
+bool pinned_register(char *start, size_t size)
 {
     CUresult result = driver.cuMemHostRegister(
         start, size, CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
@@ -75,7 +83,7 @@ static bool add_registration(struct gpu_context *near, size_t size)
     if (mprotect(start, size, PROT_READ | PROT_WRITE) != 0 || !context_enter(near, &visit)) {
         return false;
     }
-    bool pinned = pin(start, size);
+    bool pinned = pinned_register(start, size);
     context_leave(&visit);
     if (!pinned) {
         madvise(start, size, MADV_DONTNEED);
@@ -138,7 +146,7 @@ bool pinned_confirm(const char *address, struct gpu_context *current)
     }
     pthread_mutex_lock(&renewing);
     bool pinned = gpu_classify(found->start).kind == MEMORY_PINNED;
-    if (!pinned && pin(found->start, found->size)) {
+    if (!pinned && pinned_register(found->start, found->size)) {
         found->owner = current;
         pinned = true;
     }

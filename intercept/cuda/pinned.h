@@ -9,6 +9,9 @@
  * if the cap or the driver forbids it. One caller at a time. */
 char *pinned_grow(struct gpu_context *near, size_t wanted, size_t *added);
 
+/* Inside a visit: pins any memory, or warns once. */
+bool pinned_register(char *start, size_t size);
+
 uint64_t pinned_total(void);
 
 /* Bytes from `address` to the end of its registration. */

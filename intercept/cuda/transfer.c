@@ -31,6 +31,14 @@ static bool queue_on_lane(struct transfer *transfer)
     return true;
 }
 
+static enum packed_home home_of(const struct bounce *bounce)
+{
+    if (!bounce->pinned) {
+        return PACKED_PAGEABLE;
+    }
+    return bounce->is_lent ? PACKED_PINNED : PACKED_IN_POOL;
+}
+
 static void queue(struct gpu_batch *batch, struct memory memory, const struct stretch *stretch,
                   struct bounce *bounce, size_t offset, bool upload)
 {
@@ -47,7 +55,7 @@ static void queue(struct gpu_batch *batch, struct memory memory, const struct st
     struct transfer transfer = {.lane = lane_enter(batch, memory, &visit),
                                 .stretch = *stretch,
                                 .packed = bounce->bytes + offset,
-                                .from_pool = bounce->pinned,
+                                .home = home_of(bounce),
                                 .upload = upload};
     if (transfer.lane) {
         batch->failed = !queue_on_lane(&transfer);

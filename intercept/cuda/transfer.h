@@ -6,12 +6,19 @@
 #include "intercept/cuda/lane.h"
 #include "intercept/cuda/layout/box.h"
 
+enum packed_home {
+    PACKED_PAGEABLE,
+    PACKED_IN_POOL,
+    PACKED_PINNED, /* in one registration outside the pool */
+    PACKED_ON_GPU  /* only for the kernel */
+};
+
 struct transfer {
     struct gpu_lane *lane;
     CUstream stream;
     struct stretch stretch;
     char *packed;
-    bool from_pool; /* `packed` lies in the pinned range */
+    enum packed_home home;
     bool upload;
 };
 
@@ -25,6 +32,9 @@ bool copies_queue(const struct transfer *transfer);
 /* Whether the kernel is loaded. Loads it if the context falls idle soon, since loading waits for
  * the program's kernels, and one of those may be waiting for this very transfer. */
 bool kernel_is_ready(struct gpu_context *current);
+
+/* Looks that many times, 50 µs apart. */
+bool context_falls_idle(struct gpu_context *current, int polls);
 
 /* For when the program's kernels are known to have ended, or cannot be waiting for MPI. */
 void kernel_load_now(struct gpu_context *current);

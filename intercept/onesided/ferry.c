@@ -3,9 +3,9 @@
 #include "common/log.h"
 #include "common/settings.h"
 #include "intercept/onesided/mailbox.h"
-#include "intercept/onesided/shared.h"
 #include "intercept/stage/errors.h"
 #include "intercept/stage/layer.h"
+#include "intercept/stage/shared.h"
 #include "intercept/stage/use.h"
 
 #include <stdlib.h>
@@ -109,7 +109,7 @@ static bool meet_peers(struct ferry *ferry, const struct card *cards)
         peer->size = cards[rank].size;
         peer->unit = cards[rank].unit;
         if (rank != ferry->rank && !settings.off_node) {
-            peer->near = shared_open(&cards[rank].near, near_size(ferry));
+            peer->near = shared_open(&cards[rank].near, near_size(ferry), NULL);
             if (peer->near != NULL) {
                 peer->mapping = gpu_map(&peer->near->offer, ferry->own.memory);
             }

@@ -3,38 +3,7 @@
 #include "intercept/stage/errors.h"
 #include "intercept/stage/layer.h"
 
-#include <sched.h>
 #include <stdlib.h>
-
-enum {
-    QUIET_ROUNDS = 32
-};
-
-void poll_mpi(void)
-{
-    int found;
-    if (layer.size > 1) {
-        pmpi.Iprobe(MPI_ANY_SOURCE, layer.highest_tag, layer.comm, &found, MPI_STATUS_IGNORE);
-        return;
-    }
-    /* MPICH makes no progress for a probe on a communicator of one rank, and such a job may share
-     * a window with another. Nothing is ever sent with this tag. */
-    MPI_Request request;
-    pmpi.Irecv(NULL, 0, MPI_BYTE, 0, layer.highest_tag, layer.comm, &request);
-    pmpi.Test(&request, &found, MPI_STATUS_IGNORE);
-    pmpi.Cancel(&request);
-    pmpi.Wait(&request, MPI_STATUS_IGNORE);
-}
-
-void wait_a_little(unsigned *rounds)
-{
-    poll_mpi();
-    if (*rounds < QUIET_ROUNDS) {
-        ++*rounds;
-    } else {
-        sched_yield();
-    }
-}
 
 /* `field` is the offset of one of the slot's counters. */
 static uint64_t add(const struct turn *turn, size_t field, uint64_t amount)

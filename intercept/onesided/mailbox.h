@@ -4,6 +4,7 @@
 #define INTERCEPT_ONESIDED_MAILBOX_H
 
 #include "intercept/onesided/ferry.h"
+#include "intercept/stage/waiting.h"
 
 /* A turn at one slot. */
 struct turn {
@@ -24,11 +25,5 @@ void turn_exchange(struct turn *turn, size_t sent, size_t wanted);
 
 /* Adds to one of the target's counters, and returns what it was. */
 uint64_t mailbox_count(struct ferry *ferry, int target, int counter, uint64_t amount);
-
-/* Lets the MPI move what others are waiting for. */
-void poll_mpi(void);
-
-/* One round of a wait for another rank. `*rounds` starts at 0. */
-void wait_a_little(unsigned *rounds);
 
 #endif

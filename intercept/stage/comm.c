@@ -3,6 +3,7 @@
 #include "common/map.h"
 #include "intercept/stage/errors.h"
 #include "intercept/stage/layer.h"
+#include "intercept/stage/shortcut/node.h"
 #include "trace/recorder.h"
 
 #include <stdlib.h>
@@ -25,6 +26,7 @@ struct comm *comm_hold(struct comm *comm)
 void comm_release(struct comm *comm)
 {
     if (comm != NULL && --comm->holders == 0) {
+        free(comm->places);
         free(comm);
     }
 }
@@ -45,9 +47,20 @@ int comm_copy_no_attribute(MPI_Comm handle, int key, void *state, void *in, void
     return MPI_SUCCESS;
 }
 
+int comm_neighbour(const struct comm *comm, int peer)
+{
+    int place = comm->places != NULL && peer >= 0 && peer < comm->peers ? comm->places[peer] : -1;
+    return place != node.self && layer.has_neighbours ? place : -1;
+}
+
+bool comms_are_followed(void)
+{
+    return trace_is_on || layer.has_neighbours;
+}
+
 uint64_t comm_next_key(uint64_t stem)
 {
-    if (!trace_is_on) {
+    if (!comms_are_followed()) {
         return 0;
     }
     layer_lock(&count_lock);
@@ -93,19 +106,49 @@ static uint64_t hash_members(struct trace_members members)
     return hash_bytes(0, members.ranks, members.count * sizeof *members.ranks);
 }
 
-static void define_in_trace(struct comm *comm, struct lineage lineage)
+static bool place_peers(struct comm *comm, struct trace_members peers)
+{
+    int16_t *places = malloc(peers.count * sizeof *places);
+    if (places == NULL) {
+        return false;
+    }
+    bool has_others = false;
+    comm->is_all_on_node = !comm->is_inter;
+    for (uint32_t i = 0; i < peers.count; i++) {
+        places[i] = (int16_t)node_place_of(peers.ranks[i]);
+        has_others |= places[i] >= 0 && places[i] != node.self;
+        comm->is_all_on_node &= places[i] >= 0;
+    }
+    comm->is_all_on_node &= has_others;
+    comm->places = has_others ? places : NULL;
+    if (!has_others) {
+        free(places);
+    }
+    return true;
+}
+
+/* False if memory is short, and the neighbours would count on what this rank lacks. */
+static bool identify(struct comm *comm, struct lineage lineage)
 {
     struct trace_members local = {0};
     struct trace_members remote = {0};
-    if (list_members(comm->handle, pmpi.Comm_group, &local) &&
-        (!comm->is_inter || list_members(comm->handle, pmpi.Comm_remote_group, &remote))) {
+    bool is_ours = list_members(comm->handle, pmpi.Comm_group, &local) &&
+                   (!comm->is_inter || list_members(comm->handle, pmpi.Comm_remote_group, &remote));
+    bool is_sound = local.ranks != NULL && (remote.count == 0 || remote.ranks != NULL);
+    if (is_ours) {
         /* A sum, since the two sides of an intercommunicator see its groups swapped. */
         uint64_t members = hash_members(local) + hash_members(remote);
         comm->key = comm_next_key(hash_number(lineage.key, members));
-        comm->trace_id = trace_define_comm(comm->key, lineage.parent, local, remote);
+        if (trace_is_on) {
+            comm->trace_id = trace_define_comm(comm->key, lineage.parent, local, remote);
+        }
+        comm->is_for_streams = lineage.is_for_streams;
+        is_sound = !layer.has_neighbours || comm->is_for_streams ||
+                   place_peers(comm, comm->is_inter ? remote : local);
     }
     free((void *)local.ranks);
     free((void *)remote.ranks);
+    return is_sound || !layer.has_neighbours;
 }
 
 struct comm *comm_adopt(MPI_Comm handle, struct lineage lineage, bool inner)
@@ -124,8 +167,9 @@ struct comm *comm_adopt(MPI_Comm handle, struct lineage lineage, bool inner)
     if (is_inter) {
         pmpi.Comm_remote_size(handle, &comm->peers);
     }
-    if (trace_is_on && !inner) {
-        define_in_trace(comm, lineage);
+    if (comms_are_followed() && !inner && !identify(comm, lineage)) {
+        comm_release(comm);
+        return NULL;
     }
     pmpi.Comm_set_attr(handle, keyval, comm);
     return comm;
@@ -155,7 +199,7 @@ int comm_find(MPI_Comm handle, struct comm **found)
     layer_lock(&adoption_lock);
     look_up(handle, found);
     if (*found == NULL) {
-        *found = comm_adopt(handle, (struct lineage){0, TRACE_NO_ID}, true);
+        *found = comm_adopt(handle, (struct lineage){.parent = TRACE_NO_ID}, true);
     }
     layer_unlock(&adoption_lock);
     if (*found == NULL) {
@@ -168,7 +212,8 @@ int comm_find(MPI_Comm handle, struct comm **found)
 
 static struct comm *adopt_predefined(MPI_Comm handle, uint64_t key, const char *name)
 {
-    struct comm *comm = comm_adopt(handle, (struct lineage){key, TRACE_NO_ID}, false);
+    struct comm *comm =
+        comm_adopt(handle, (struct lineage){.key = key, .parent = TRACE_NO_ID}, false);
     if (comm != NULL && comm->trace_id != TRACE_NO_ID) {
         trace_name_comm(comm->trace_id, name);
     }

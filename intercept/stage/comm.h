@@ -11,7 +11,8 @@
 /* How a communicator came to be. With its members, this tells it from all others. */
 struct lineage {
     uint64_t key;
-    uint32_t parent; /* its id in the trace */
+    uint32_t parent;     /* its id in the trace */
+    bool is_for_streams; /* so it may receive in calls that the layer does not see */
 };
 
 struct comm {
@@ -20,10 +21,23 @@ struct comm {
     int size;
     int peers; /* the size of the remote group if there is one, else `size` */
     bool is_inter;
+    bool is_for_streams;
     uint64_t key;
     uint32_t trace_id; /* TRACE_NO_ID if nothing is recorded or a member is of another job */
     atomic_int holders;
+    /* Each peer's place on this node, or -1. Null if no other is here, or the communicator is the
+     * MPI's own or has members of another job. */
+    int16_t *places;
+    bool is_all_on_node;
+    unsigned votes_to_skip; /* on a collective's short cut, since no rank had GPU buffers */
+    unsigned last_skip;
 };
+
+/* The place of a peer to which there may be short cuts, or -1. */
+int comm_neighbour(const struct comm *comm, int peer);
+
+/* Whether the makers of communicators must tell the layer of them. */
+bool comms_are_followed(void);
 
 void comm_start(void);
 void comm_finish(void);

@@ -5,6 +5,7 @@
 #include "intercept/mpi/functions.h"
 #include "intercept/stage/layer.h"
 #include "intercept/stage/orphans.h"
+#include "intercept/stage/shortcut/offers.h"
 #include "intercept/stage/tally.h"
 
 #include <limits.h>
@@ -121,6 +122,8 @@ void job_start(MPI_Comm comm, bool spawned)
     }
     if (is_first_job) {
         start_recording(spawned);
+        /* A call that the layer does not know could hand the program a descriptor. */
+        node_start(layer.has_world && !mpi_is_newer_than_the_build());
     }
     gpu_start(layer.staging);
     datatype_start(comm);
@@ -145,6 +148,7 @@ void job_before_finish(void (*function)(void))
 
 void job_finish(void)
 {
+    offers_finish();
     /* Lets the messages of freed receives arrive. */
     pmpi.Barrier(layer.comm);
     orphans_abandon();
@@ -152,6 +156,7 @@ void job_finish(void)
         before_finish();
     }
     layer.running = false;
+    node_finish();
     gpu_finish();
     char result[PATH_MAX + 256] = "";
     if (is_first_job) {

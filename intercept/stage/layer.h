@@ -10,9 +10,10 @@
 struct layer {
     bool running; /* between the job's start and its end */
     bool staging;
-    bool threaded;  /* MPI calls may overlap */
-    bool has_world; /* false in a program that uses only sessions */
-    MPI_Comm comm;  /* the job's ranks; the layer's own, and it returns its errors */
+    bool has_neighbours; /* ranks on this node to which there are short cuts */
+    bool threaded;       /* MPI calls may overlap */
+    bool has_world;      /* false in a program that uses only sessions */
+    MPI_Comm comm;       /* the job's ranks; the layer's own, and it returns its errors */
     int rank;
     int size;
     int highest_tag;

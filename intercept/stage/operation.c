@@ -24,6 +24,15 @@ void operation_clear(struct operation *operation)
     if (operation->on_end != NULL) {
         operation->on_end(operation->state, false);
     }
+    parcel_free(operation->parcel);
+    landing_free(operation->landing);
+    if (operation->is_unready) {
+        node_forget_unready();
+    }
+    if (operation->has_substitute && operation->substitute != MPI_REQUEST_NULL) {
+        pmpi.Request_free(&operation->substitute);
+    }
+    free(operation->order);
     staging_destroy(operation->send);
     staging_destroy(operation->receive);
     comm_release(operation->comm);
@@ -73,6 +82,12 @@ static bool keep_as_spare(struct operation *operation)
 
 void operation_free(struct operation *operation)
 {
+    if (operation->is_reusable && operation->is_unready) {
+        node_forget_unready();
+        comm_release(operation->comm);
+        operation->is_unready = false;
+        operation->comm = NULL;
+    }
     if (!operation->is_reusable || !keep_as_spare(operation)) {
         operation_clear(operation);
         free(operation);
@@ -105,11 +120,30 @@ bool memory_meet(const struct call *call, struct memory memory)
     return true;
 }
 
+bool operation_meet(const struct operation *operation, const struct call *call)
+{
+    const struct memory *memories = operation->memories;
+    return memory_meet(call, memories[0]) &&
+           (memories[1].context == memories[0].context || memory_meet(call, memories[1]));
+}
+
+enum path operation_receive_path(const struct operation *operation)
+{
+    if (operation->landing != NULL && operation->landing->pickup.card != NULL) {
+        return operation->landing->pickup.path;
+    }
+    bool is_staged = operation->receive != NULL &&
+                     (operation->landing == NULL || memory_is_on_gpu(operation->memories[1]));
+    return is_staged ? staging_path(operation->receive) : PATH_NONE;
+}
+
 static void note_buffers(const struct operation *operation, struct call *call)
 {
     const struct staging *stagings[] = {operation->send, operation->receive};
     for (size_t i = 0; i < COUNT_OF(stagings); i++) {
-        if (stagings[i] != NULL) {
+        if (i == 0 && operation->parcel != NULL) {
+            call_took(call, operation->parcel->path);
+        } else if (stagings[i] != NULL && memory_is_on_gpu(operation->memories[i])) {
             call_took(call, staging_path(stagings[i]));
         } else if (operation->memories[i].kind != MEMORY_NONE) {
             call_took(call, PATH_DIRECT);
@@ -123,15 +157,11 @@ static void note_buffers(const struct operation *operation, struct call *call)
 void operation_prepare(struct operation *operation, struct call *call, struct gpu_batch *batch)
 {
     note_buffers(operation, call);
-    const struct memory *memories = operation->memories;
-    if (!memory_meet(call, memories[0]) ||
-        (memories[1].context != memories[0].context && !memory_meet(call, memories[1]))) {
-        batch->failed = true;
-    } else if (operation->partitions != NULL) {
+    if (operation->partitions != NULL) {
         /* Its data are read partition by partition, as they are marked ready. */
         memset(operation->partitions->delivered, 0, (size_t)operation->partitions->count);
     } else {
-        staging_download(operation->send, ALL_BYTES, batch);
+        staging_download(operation->parcel == NULL ? operation->send : NULL, ALL_BYTES, batch);
         staging_download(operation->receive, ALL_BYTES, batch);
     }
 }
@@ -142,6 +172,9 @@ void operation_begin(struct operation *operation, const struct call *call)
     staging_lay_out(operation->receive);
     if (operation->trusts_status && operation->receive != NULL) {
         staging_mark(operation->receive);
+    }
+    if (operation->landing != NULL) {
+        landing_open(operation->landing);
     }
     operation->active = true;
     if (call->recorded) {
@@ -184,22 +217,48 @@ static void upload(struct operation *operation, uint64_t bytes, struct gpu_batch
     }
 }
 
+bool operation_send_parcel(struct operation *operation, MPI_Request *request)
+{
+    bool is_sound = parcel_send(operation->parcel, request);
+    if (operation->parcel->request == MPI_REQUEST_NULL) {
+        parcel_free(operation->parcel);
+        operation->parcel = NULL;
+    }
+    return is_sound;
+}
+
 void operation_deliver(struct operation *operation, struct gpu_batch *batch)
 {
-    upload(operation, UINT64_MAX, batch);
+    if (operation->landing == NULL ||
+        !landing_close(operation->landing, NULL, MPI_SUCCESS, batch)) {
+        upload(operation, UINT64_MAX, batch);
+    }
     operation->most_written = 0;
 }
 
-void operation_end(struct operation *operation, const struct call *call, const MPI_Status *status,
-                   int error, struct gpu_batch *batch)
+int operation_end(struct operation *operation, const struct call *call, MPI_Status *status,
+                  int error, struct gpu_batch *batch)
 {
+    bool is_fetched = false;
+    int own_error = MPI_SUCCESS;
+    if (operation->landing != NULL) {
+        is_fetched = landing_close(operation->landing, operation->trusts_status ? status : NULL,
+                                   error, batch);
+        own_error = landing_correct(operation->landing, status);
+        error = error == MPI_SUCCESS ? own_error : error;
+    }
+    if (operation->parcel != NULL) {
+        batch->failed |= operation->parcel->has_failed;
+        parcel_free(operation->parcel);
+        operation->parcel = NULL;
+    }
     bool blocking = call != NULL && call->mode == CALL_BLOCKING;
     struct outcome outcome = outcome_of(operation->trusts_status ? status : NULL, error, blocking,
                                         operation->receive != NULL || operation->events.receives);
     if (!blocking || call->recorded) {
         events_end(&operation->events, blocking, &outcome);
     }
-    if (outcome.happened && operation->receive != NULL &&
+    if (outcome.happened && operation->receive != NULL && !is_fetched &&
         !(outcome.truncated && outcome.status && staging_is_still_marked(operation->receive))) {
         upload(operation, outcome.status != NULL ? outcome.bytes : UINT64_MAX, batch);
     }
@@ -208,6 +267,14 @@ void operation_end(struct operation *operation, const struct call *call, const M
         operation->on_end(operation->state, outcome.happened);
         operation->on_end = NULL;
     }
+    return own_error;
+}
+
+void operation_end_unseen(struct operation *operation, int error)
+{
+    struct gpu_batch batch = {0};
+    operation_end(operation, NULL, NULL, error, &batch);
+    gpu_await(&batch);
 }
 
 int operation_fail(const struct operation *operation, int error)

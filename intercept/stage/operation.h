@@ -5,6 +5,8 @@
 
 #include "intercept/stage/comm.h"
 #include "intercept/stage/events.h"
+#include "intercept/stage/shortcut/landing.h"
+#include "intercept/stage/shortcut/parcel.h"
 #include "intercept/stage/staging.h"
 
 #include <pthread.h>
@@ -15,6 +17,14 @@ struct partitions {
     uint64_t bytes_each;
     pthread_mutex_t lock;
     bool delivered[];
+};
+
+/* Of a persistent send to a neighbour, which chooses its way at each start. */
+struct standing_order {
+    struct label label;
+    int peer;
+    bool may_take_short_cut;
+    bool is_synchronous;
 };
 
 struct operation {
@@ -33,6 +43,13 @@ struct operation {
     uint64_t sizes[2];
     struct partitions *partitions;
     struct events events;
+
+    struct parcel *parcel;
+    struct landing *landing;
+    bool is_unready; /* a receive that keeps the neighbours from sending descriptors */
+    struct standing_order *order;
+    bool has_substitute; /* the MPI has been given this request, and not the persistent one */
+    MPI_Request substitute;
 
     /* Whose handler hears of a failure at completion. */
     struct comm *comm; /* held */
@@ -60,6 +77,22 @@ static inline bool operation_is_staged(const struct operation *operation)
     return operation->send != NULL || operation->receive != NULL;
 }
 
+/* Whether the layer, and not just the trace, has to see it end. */
+static inline bool operation_needs_layer(const struct operation *operation)
+{
+    return operation_is_staged(operation) || operation->parcel != NULL ||
+           operation->landing != NULL || operation->is_unready;
+}
+
+static inline bool operation_receives(const struct operation *operation)
+{
+    return operation->receive != NULL || operation->landing != NULL || operation->is_unready ||
+           operation->events.receives;
+}
+
+/* How the data of its receive came, or PATH_NONE if they went straight to the program. */
+enum path operation_receive_path(const struct operation *operation);
+
 /* Puts its buffer of the highest kind into the details, unless they hold one as high. */
 void operation_describe(const struct operation *operation, struct trace_call *details);
 
@@ -67,14 +100,22 @@ void operation_describe(const struct operation *operation, struct trace_call *de
  * Needed before a buffer is touched, by the layer or by the MPI. */
 bool memory_meet(const struct call *call, struct memory memory);
 
-/* Queues the downloads. Once the batch has been awaited, operation_begin records the start. */
+/* The same for both of its buffers. */
+bool operation_meet(const struct operation *operation, const struct call *call);
+
+/* After operation_meet: queues the downloads. Once the batch has been awaited, operation_begin
+ * records the start. */
 void operation_prepare(struct operation *operation, struct call *call, struct gpu_batch *batch);
 void operation_begin(struct operation *operation, const struct call *call);
 
 /* Records the end and queues the uploads. `call` is the one that began it, or null if that has
- * returned. `status` may be null; `error` is what the MPI said. */
-void operation_end(struct operation *operation, const struct call *call, const MPI_Status *status,
-                   int error, struct gpu_batch *batch);
+ * returned. `status` may be null; `error` is what the MPI said. Returns an error that the MPI could
+ * not see and that is yet to be raised, or MPI_SUCCESS. */
+int operation_end(struct operation *operation, const struct call *call, MPI_Status *status,
+                  int error, struct gpu_batch *batch);
+
+/* For one that has failed, or has nothing to upload. */
+void operation_end_unseen(struct operation *operation, int error);
 
 /* Makes a call that returns a request. True if the operation has got one; if not, it is still the
  * caller's to drop. */
@@ -91,10 +132,13 @@ static inline bool operation_post(struct operation *operation, struct call *call
 static inline void operation_drop_unposted(struct operation **operation)
 {
     if (*operation != NULL) {
-        operation_end(*operation, NULL, NULL, MPI_ERR_OTHER, NULL);
+        operation_end_unseen(*operation, MPI_ERR_OTHER);
         operation_free(*operation);
     }
 }
+
+/* As parcel_send. The operation keeps the parcel only if its request depends on it. */
+bool operation_send_parcel(struct operation *operation, MPI_Request *request);
 
 /* Queues the uploads alone, and makes sure that operation_end does not repeat them. */
 void operation_deliver(struct operation *operation, struct gpu_batch *batch);

@@ -1,6 +1,7 @@
 #include "intercept/stage/orphans.h"
 
 #include "intercept/stage/layer.h"
+#include "intercept/stage/shortcut/offers.h"
 
 #include <limits.h>
 
@@ -38,7 +39,7 @@ static struct operation *pop(struct queue *queue)
 void orphans_adopt(struct operation *operation)
 {
     layer_lock(&lock);
-    push(operation->receive != NULL || operation->events.receives ? &receives : &sends, operation);
+    push(operation_receives(operation) ? &receives : &sends, operation);
     orphan_count++;
     layer_unlock(&lock);
 }
@@ -47,7 +48,9 @@ static bool try_to_end(struct operation *operation)
 {
     int complete = 0;
     MPI_Status status;
-    int error = pmpi.Test(&operation->request, &complete, &status);
+    MPI_Request *request = operation->has_substitute ? &operation->substitute : &operation->request;
+    offers_advance();
+    int error = pmpi.Test(request, &complete, &status);
     if (!complete && error == MPI_SUCCESS) {
         return false;
     }
@@ -117,7 +120,10 @@ void orphans_await(const struct comm *comm)
 static void abandon(struct queue *queue)
 {
     while (queue->length > 0) {
-        pmpi.Request_free(&pop(queue)->request);
+        struct operation *operation = pop(queue);
+        if (operation->parcel == NULL) {
+            pmpi.Request_free(&operation->request);
+        }
     }
 }
 

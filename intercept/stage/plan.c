@@ -11,6 +11,7 @@ void plan_init(struct plan *plan, const struct call *call)
 {
     plan->send = plan->receive = (struct use){0};
     plan->comm = NULL;
+    plan->has_met = false;
     operation_init(&plan->operation, call);
 }
 
@@ -55,7 +56,7 @@ int plan_stage(struct plan *plan, struct call *call)
 {
     struct operation *operation = &plan->operation;
     int error = MPI_SUCCESS;
-    if (use_needs_staging(&plan->send)) {
+    if (use_needs_staging(&plan->send) && operation->parcel == NULL) {
         error = staging_create(&plan->send, &operation->send);
     }
     if (error == MPI_SUCCESS && use_needs_staging(&plan->receive)) {
@@ -64,8 +65,19 @@ int plan_stage(struct plan *plan, struct call *call)
     return error == MPI_SUCCESS ? error : call_fail(call, error);
 }
 
+int plan_meet(struct plan *plan, struct call *call)
+{
+    bool is_met = plan->has_met || operation_meet(&plan->operation, call);
+    plan->has_met = true;
+    return is_met ? MPI_SUCCESS : call_fail(call, MPI_ERR_OTHER);
+}
+
 int plan_begin(struct plan *plan, struct call *call)
 {
+    int error = plan_meet(plan, call);
+    if (error != MPI_SUCCESS) {
+        return error;
+    }
     struct gpu_batch batch = {0};
     operation_prepare(&plan->operation, call, &batch);
     if ((batch.lanes != NULL || batch.failed) && !gpu_await(&batch)) {
@@ -86,7 +98,8 @@ struct operation *plan_detach(struct plan *plan, const struct call *call)
     struct operation *operation = malloc(sizeof *operation);
     if (operation != NULL) {
         *operation = plan->operation;
-        operation->comm = operation_is_staged(operation) ? comm_hold(plan->comm) : NULL;
+        bool needs_comm = operation_needs_layer(operation) || operation->order != NULL;
+        operation->comm = needs_comm ? comm_hold(plan->comm) : NULL;
         operation_init(&plan->operation, call);
     }
     return operation;
@@ -95,23 +108,32 @@ struct operation *plan_detach(struct plan *plan, const struct call *call)
 static int run_blocking(struct plan *plan, struct call *call)
 {
     struct operation *operation = &plan->operation;
-    bool needs_status = operation->receive != NULL || operation->events.receives;
+    bool needs_status = operation_receives(operation);
     MPI_Status own_status = {0};
     MPI_Status *given = call->status;
     if (needs_status && operation->trusts_status && given == MPI_STATUS_IGNORE) {
         call->status = &own_status;
-    } else if (operation->receive != NULL && operation->trusts_status && given != NULL) {
+    } else if ((operation->receive != NULL || operation->landing != NULL) &&
+               operation->trusts_status && given != NULL) {
         /* A call that fails quietly must not leave an old count to be uploaded. */
         pmpi.Status_set_elements_x(given, MPI_BYTE, 0);
     }
     int error = call_invoke(call);
+    /* The receive of a Sendrecv ends first, since its sender may be waiting for that. */
+    struct parcel *parcel = operation->parcel;
+    operation->parcel = NULL;
     struct gpu_batch batch = {0};
-    operation_end(operation, call, needs_status ? call->status : NULL, error, &batch);
+    int own_error =
+        operation_end(operation, call, needs_status ? call->status : NULL, error, &batch);
     call->status = given;
-    if (operation->receive != NULL && !gpu_await(&batch) && error == MPI_SUCCESS) {
-        return call_fail(call, MPI_ERR_OTHER);
+    call_took(call, operation_receive_path(operation));
+    bool is_sound = gpu_await(&batch);
+    if (parcel != NULL && (error == MPI_SUCCESS || error_class_of(error) == MPI_ERR_TRUNCATE)) {
+        is_sound &= parcel_send(parcel, NULL);
     }
-    return error;
+    parcel_free(parcel);
+    own_error = is_sound ? own_error : MPI_ERR_OTHER;
+    return error == MPI_SUCCESS && own_error != MPI_SUCCESS ? call_fail(call, own_error) : error;
 }
 
 /* An operation that is complete at once may share its handle, so that the program's wait for it
@@ -119,8 +141,8 @@ static int run_blocking(struct plan *plan, struct call *call)
  * of their own. */
 static bool deliver_if_complete(struct operation *operation)
 {
-    if (operation->receive == NULL || operation->persistent || operation->trusts_status ||
-        operation->file != MPI_FILE_NULL) {
+    if ((operation->receive == NULL && operation->landing == NULL) || operation->persistent ||
+        operation->trusts_status || operation->file != MPI_FILE_NULL) {
         return true;
     }
     int complete = 0;
@@ -135,7 +157,7 @@ static bool deliver_if_complete(struct operation *operation)
 
 static bool is_worth_keeping(const struct operation *operation)
 {
-    return operation->persistent || operation_is_staged(operation) ||
+    return operation->persistent || operation_needs_layer(operation) ||
            events_exist(&operation->events) || operation->on_end != NULL;
 }
 
@@ -155,16 +177,22 @@ static int run_with_request(struct plan *plan, struct call *call)
     }
     struct operation *operation = unposted;
     unposted = NULL;
-    bool delivered = deliver_if_complete(operation);
+    bool is_sound = deliver_if_complete(operation);
+    if (operation->parcel != NULL) {
+        is_sound = operation_send_parcel(operation, call->request);
+        operation->request = *call->request;
+    }
     requests_add(operation);
-    return delivered ? MPI_SUCCESS : call_fail(call, MPI_ERR_OTHER);
+    return is_sound ? MPI_SUCCESS : call_fail(call, MPI_ERR_OTHER);
+}
+
+int plan_invoke(struct plan *plan, struct call *call)
+{
+    return call->mode == CALL_BLOCKING ? run_blocking(plan, call) : run_with_request(plan, call);
 }
 
 int plan_run(struct plan *plan, struct call *call)
 {
     int error = plan_prepare(plan, call);
-    if (error != MPI_SUCCESS) {
-        return error;
-    }
-    return call->mode == CALL_BLOCKING ? run_blocking(plan, call) : run_with_request(plan, call);
+    return error == MPI_SUCCESS ? plan_invoke(plan, call) : error;
 }

@@ -8,6 +8,7 @@ struct plan {
     struct use send;
     struct use receive; /* the only one that may be written */
     struct comm *comm;
+    bool has_met;
     struct operation operation;
 };
 
@@ -32,6 +33,9 @@ bool use_needs_staging(const struct use *use);
 /* Turns the operands that need it to stand-ins. An error has been raised. */
 int plan_stage(struct plan *plan, struct call *call);
 
+/* Sees to the program's unfinished GPU work, once. An error has been raised. */
+int plan_meet(struct plan *plan, struct call *call);
+
 /* Downloads, and records the start. An error has been raised. */
 int plan_begin(struct plan *plan, struct call *call);
 
@@ -41,7 +45,10 @@ int plan_prepare(struct plan *plan, struct call *call);
 /* Moves the operation to the heap and leaves the plan empty. Null if memory is short. */
 struct operation *plan_detach(struct plan *plan, const struct call *call);
 
-/* Stages and makes the call, whatever its mode. A request gets the operation. */
+/* Makes a call that is prepared, whatever its mode. A request gets the operation. */
+int plan_invoke(struct plan *plan, struct call *call);
+
+/* Prepares and invokes. */
 int plan_run(struct plan *plan, struct call *call);
 
 #endif

@@ -22,7 +22,7 @@ static void check_draw(char *device, char *expected, char *found)
     }
     EXPECT(move(&drawn.stretch, bounce, offset, true));
     EXPECT(move(&(struct stretch){.base = device, .bytes = (size_t)2 * REACH},
-                &(struct bounce){found, (size_t)2 * REACH, false}, 0, false));
+                &(struct bounce){found, (size_t)2 * REACH, false, false}, 0, false));
     EXPECT(memcmp(found, expected, (size_t)2 * REACH) == 0);
     gpu_bounce_give(bounce);
     drawn_free(&drawn);

@@ -1,8 +1,9 @@
 /* Memory that the processes of a node share. It has no name, only its owner's user can open it, and
  * it is gone with the last process that has it. */
-#ifndef INTERCEPT_ONESIDED_SHARED_H
-#define INTERCEPT_ONESIDED_SHARED_H
+#ifndef INTERCEPT_STAGE_SHARED_H
+#define INTERCEPT_STAGE_SHARED_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -17,8 +18,10 @@ struct shared_address {
 /* Zeros, or null after logging the cause. Give it back with munmap. */
 void *shared_create(size_t size, struct shared_address *address);
 
-/* Null if it is on another node or cannot be opened. */
-void *shared_open(const struct shared_address *address, size_t size);
+/* Null if it is on another node or cannot be opened. `kept_file` may be null. */
+void *shared_open(const struct shared_address *address, size_t size, int *kept_file);
+
+bool shared_may_grow_to(uint64_t size);
 
 /* Once all who want it have opened it. */
 void shared_withdraw(struct shared_address *address);

@@ -1,4 +1,4 @@
-#include "intercept/onesided/shared.h"
+#include "intercept/stage/shared.h"
 
 #include "common/log.h"
 #include "common/map.h"
@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -43,6 +44,17 @@ static void *map_file(int file, size_t size)
     return bytes;
 }
 
+/* Passing the limit on a file's size would raise SIGXFSZ. */
+bool shared_may_grow_to(uint64_t size)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < size) {
+        errno = EFBIG;
+        return false;
+    }
+    return true;
+}
+
 void *shared_create(size_t size, struct shared_address *address)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -50,24 +62,25 @@ void *shared_create(size_t size, struct shared_address *address)
     *address = (struct shared_address){
         .node = own_node, .process = getpid(), .file = memfd_create("mpiferry", MFD_CLOEXEC)};
     struct stat facts;
-    if (address->file >= 0 && fchmod(address->file, S_IRUSR | S_IWUSR) == 0 &&
+    if (address->file >= 0 && shared_may_grow_to(size) &&
+        fchmod(address->file, S_IRUSR | S_IWUSR) == 0 &&
         ftruncate(address->file, (off_t)size) == 0 && fstat(address->file, &facts) == 0) {
         address->inode = facts.st_ino;
     } else {
-        LOG_WARNING_ONCE("cannot make shared memory (%s): windows take the slower path that serves "
-                         "other nodes",
+        LOG_WARNING_ONCE("cannot make shared memory (%s): ranks on this node talk as if they were "
+                         "on different ones, which is slower",
                          strerror(errno));
         shared_withdraw(address);
     }
     void *bytes = map_file(address->file, size);
     if (bytes == NULL) {
-        log_error("no memory for the mailbox of a window: %s", strerror(errno));
+        log_error("no memory to share with other ranks: %s", strerror(errno));
         shared_withdraw(address);
     }
     return bytes;
 }
 
-void *shared_open(const struct shared_address *address, size_t size)
+void *shared_open(const struct shared_address *address, size_t size, int *kept_file)
 {
     if (address->node != own_node || address->file < 0) {
         return NULL;
@@ -76,15 +89,17 @@ void *shared_open(const struct shared_address *address, size_t size)
     snprintf(path, sizeof path, "/proc/%d/fd/%d", address->process, address->file);
     struct stat facts;
     bool is_it =
-        stat(path, &facts) == 0 && facts.st_ino == address->inode && facts.st_size == (off_t)size;
+        stat(path, &facts) == 0 && facts.st_ino == address->inode && facts.st_size >= (off_t)size;
     int file = is_it ? open(path, O_RDWR | O_CLOEXEC) : -1;
     void *bytes = file >= 0 ? map_file(file, size) : NULL;
     if (bytes == NULL) {
-        LOG_WARNING_ONCE("cannot open %s, the mailbox of a rank on this node: windows take the "
-                         "slower path that serves other nodes",
+        LOG_WARNING_ONCE("cannot open %s, the shared memory of a rank on this node: it is treated "
+                         "as if it were on another, which is slower",
                          path);
     }
-    if (file >= 0) {
+    if (bytes != NULL && kept_file != NULL) {
+        *kept_file = file;
+    } else if (file >= 0) {
         close(file);
     }
     return bytes;

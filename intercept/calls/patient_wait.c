@@ -1,0 +1,49 @@
+#include "intercept/calls/patient_wait.h"
+
+#include <sched.h>
+
+enum {
+    QUIET_ROUNDS = 1024
+};
+
+static int test(struct completion_call *wait, int *is_over)
+{
+    MPI_Request *requests = wait->call.request;
+    MPI_Status *status = wait->call.status;
+    if (wait->wanted == WANT_ONE) {
+        return pmpi.Test(requests, is_over, status);
+    }
+    if (wait->wanted == WANT_ANY) {
+        return pmpi.Testany(wait->count, requests, wait->indices, is_over, status);
+    }
+    if (wait->wanted == WANT_ALL) {
+        return pmpi.Testall(wait->count, requests, is_over, status);
+    }
+    *wait->done_count = MPI_UNDEFINED; /* MPICH 5 can report success after an error */
+    int error = pmpi.Testsome(wait->count, requests, wait->done_count, wait->indices, status);
+    *is_over = *wait->done_count != 0;
+    return error;
+}
+
+int invoke_among_offers(struct completion_call *completion)
+{
+    bool can_be_tested =
+        !completion->polls && (completion->wanted != WANT_SOME || completion->done_count != NULL);
+    for (unsigned rounds = 0; offers_are_about(); rounds++) {
+        offers_advance();
+        if (!can_be_tested) {
+            landings_advance();
+            break;
+        }
+        int is_over = 1;
+        int error = test(completion, &is_over);
+        if (error != MPI_SUCCESS || is_over) {
+            return error;
+        }
+        landings_advance();
+        if (rounds >= QUIET_ROUNDS) {
+            sched_yield();
+        }
+    }
+    return call_invoke(&completion->call);
+}

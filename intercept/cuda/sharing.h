@@ -1,0 +1,54 @@
+/* What ranks on one node need of the GPU to hand each other data. The terms of gpu.h hold here too,
+ * but these log nothing when they must do without. */
+#ifndef INTERCEPT_CUDA_SHARING_H
+#define INTERCEPT_CUDA_SHARING_H
+
+#include "intercept/cuda/gpu.h"
+
+/* The same in every process. */
+struct gpu_identity {
+    char uuid[16];
+    bool is_under_mps;
+};
+
+struct gpu_identity gpu_identity_of(struct memory memory);
+
+struct gpu_allocation {
+    char *start;
+    size_t size;
+    uint64_t id; /* never used again; 0 if the address is in no allocation that can be offered */
+};
+
+struct gpu_allocation gpu_allocation_at(const void *address);
+
+/* Device memory that lasts as long as the context. Null unless the GPU has plenty to spare. */
+char *gpu_allocate_spare(struct memory near, size_t size);
+
+/* Host memory of the caller's that stays mapped for ever. */
+struct gpu_pinning {
+    char *start;
+    size_t size;
+    _Atomic(struct gpu_context *) owner;
+    _Atomic bool is_refused;
+};
+
+/* Pins it unless it is pinned, which a reset undoes. A copy must stay within one pinning. */
+bool gpu_pin(struct gpu_pinning *pinning, struct memory near);
+
+/* Takes that much of the pinned limit away from the pool, before its first use. */
+void gpu_set_pinned_aside(size_t size);
+
+/* Whether none of the program's work is running in the memory's context, or ends very soon. Spoils
+ * a stream capture in it, so ask seldom. */
+bool gpu_falls_idle(struct memory memory);
+
+/* Queues the copy between a stretch and bytes in a row in the same GPU's memory, which may be
+ * another process's. Copies of rows wait for gpu_await, and then share one launch. False, with
+ * nothing queued, if the layer's kernels are not at hand. */
+bool gpu_copy_by_kernel(struct gpu_batch *batch, struct memory memory,
+                        const struct stretch *stretch, char *row, bool to_row);
+
+/* Has the GPU set a pinned word to 1 after the batch's copies by kernel. False if it cannot. */
+bool gpu_signal(struct gpu_batch *batch, struct memory memory, _Atomic uint32_t *word);
+
+#endif

@@ -1,0 +1,239 @@
+#include "intercept/stage/shortcut/offers.h"
+
+#include "intercept/stage/layer.h"
+#include "intercept/stage/shortcut/landing.h"
+#include "intercept/stage/shortcut/route.h"
+#include "intercept/stage/shortcut/spill.h"
+#include "intercept/stage/waiting.h"
+#include "trace/recorder.h"
+
+#include <sched.h>
+
+atomic_int offer_count;
+
+static struct parcel *first;
+static struct parcel **last_link = &first;
+
+/* The copies into the device ring. No call waits for them: ranks that share a GPU would then swap
+ * on it for each message. */
+static struct gpu_batch packing;
+
+bool offers_pack(struct slot_card *card, struct memory home, const struct stretch *data, char *row)
+{
+    if (!gpu_pin(&node.pinned_slots, home) ||
+        !gpu_copy_by_kernel(&packing, home, data, row, true)) {
+        return false;
+    }
+    if (gpu_signal(&packing, home, &card->is_packed) && !packing.failed) {
+        return true;
+    }
+    packing.failed = false; /* the other packs are no worse for it */
+    gpu_await(&packing);
+    return false;
+}
+
+static void fail_unpacked(void)
+{
+    for (struct parcel *parcel = first; parcel != NULL; parcel = parcel->next) {
+        uint8_t offered = SLOT_OFFERED;
+        struct slot_card *card = parcel->slot->card;
+        if (!parcel->is_settled && !card->is_packed &&
+            atomic_compare_exchange_strong(&card->state, &offered, SLOT_FAILED)) {
+            parcel->has_failed = parcel->is_settled = true;
+        }
+    }
+}
+
+static void await_packing(void)
+{
+    if (packing.lanes != NULL && !gpu_await(&packing)) {
+        fail_unpacked();
+    }
+}
+
+static void withdraw(struct parcel *parcel)
+{
+    struct slot_card *card = parcel->slot->card;
+    uint8_t offered = SLOT_OFFERED;
+    await_packing();
+    if (atomic_compare_exchange_strong(&card->state, &offered, SLOT_WITHDRAWING)) {
+        route_note_offer(card->receiver, true);
+        parcel->has_failed =
+            !card->is_packed || !spill_write(parcel->slot->index, parcel->memory, &parcel->data);
+        parcel->is_settled = true;
+        card->state = parcel->has_failed ? SLOT_FAILED : SLOT_SPILLED;
+    }
+}
+
+/* Whether the data no longer depend on this rank's device memory. */
+static bool settle(struct parcel *parcel, uint64_t now)
+{
+    struct slot_card *card = parcel->slot->card;
+    uint8_t state = card->state;
+    if (parcel->is_settled) {
+        return true;
+    }
+    if (state == SLOT_IDLE) {
+        route_note_offer(card->receiver, false);
+        parcel->is_settled = true;
+    } else if (state == SLOT_OFFERED && parcel->deadline != 0 && now >= parcel->deadline) {
+        withdraw(parcel);
+    }
+    return parcel->is_settled;
+}
+
+static bool descriptor_has_gone(struct parcel *parcel)
+{
+    int is_complete = 1;
+    if (parcel->descriptor_request != MPI_REQUEST_NULL &&
+        pmpi.Test(&parcel->descriptor_request, &is_complete, MPI_STATUS_IGNORE) != MPI_SUCCESS) {
+        parcel->has_failed = true;
+        return true;
+    }
+    return is_complete;
+}
+
+/* Once it is done, another thread may free the parcel. */
+static void conclude(struct parcel *parcel)
+{
+    MPI_Request request = parcel->request;
+    if (parcel->path == PATH_RING) {
+        await_packing(); /* for the trace, and since the context may be reset next */
+    }
+    parcel->slot->is_held = false;
+    parcel->slot = NULL;
+    offer_count--;
+    parcel->is_done = true;
+    if (request != MPI_REQUEST_NULL) {
+        pmpi.Grequest_complete(request);
+    }
+}
+
+/* A test may run the program's callbacks, and they may call MPI: so nobody waits for the lock. */
+void offers_advance(void)
+{
+    if (offer_count == 0 || pthread_mutex_trylock(&sender_lock) != 0) {
+        return;
+    }
+    uint64_t now = trace_clock();
+    for (struct parcel **link = &first; *link != NULL;) {
+        struct parcel *parcel = *link;
+        if (settle(parcel, now) && descriptor_has_gone(parcel)) {
+            *link = parcel->next;
+            last_link = parcel->next == NULL ? link : last_link;
+            conclude(parcel);
+        } else {
+            link = &parcel->next;
+        }
+    }
+    pthread_mutex_unlock(&sender_lock);
+}
+
+void offers_urge(struct parcel *parcel)
+{
+    if (parcel->deadline == 0) {
+        parcel->deadline = trace_clock() + parcel->patience;
+    }
+}
+
+void offers_hurry(struct parcel *parcel)
+{
+    parcel->deadline = 1;
+}
+
+static int describe_request(void *state, MPI_Status *status)
+{
+    (void)state;
+    pmpi.Status_set_cancelled(status, 0);
+    pmpi.Status_set_elements_x(status, MPI_BYTE, 0);
+    return MPI_SUCCESS;
+}
+
+static int free_request(void *state)
+{
+    (void)state;
+    return MPI_SUCCESS;
+}
+
+/* The descriptor is on its way, so a cancel always comes too late. */
+static int cancel_request(void *state, int is_complete)
+{
+    (void)state, (void)is_complete;
+    return MPI_SUCCESS;
+}
+
+bool offers_follow(struct parcel *parcel, MPI_Request *request)
+{
+    /* The descriptor's own request may be complete already, and then its handle is not unique. */
+    bool has_request =
+        request != NULL && pmpi.Grequest_start(describe_request, free_request, cancel_request, NULL,
+                                               &parcel->request) == MPI_SUCCESS;
+    if (has_request) {
+        parcel->descriptor_request = *request;
+        *request = parcel->request;
+    }
+    layer_lock(&sender_lock);
+    *last_link = parcel;
+    last_link = &parcel->next;
+    offer_count++;
+    layer_unlock(&sender_lock);
+    if (has_request) {
+        return true;
+    }
+    offers_urge(parcel);
+    for (unsigned rounds = 0; offers_advance(), !parcel->is_done; wait_a_little(&rounds)) {
+        landings_advance();
+    }
+    return !parcel->has_failed;
+}
+
+static void unlink_if_listed(struct parcel *parcel)
+{
+    for (struct parcel **link = &first; *link != NULL; link = &(*link)->next) {
+        if (*link == parcel) {
+            *link = parcel->next;
+            last_link = parcel->next == NULL ? link : last_link;
+            offer_count--;
+            return;
+        }
+    }
+}
+
+/* The receiver may have the descriptor although the call failed. If it has not, the slot is lost.
+ */
+void offers_abandon(struct parcel *parcel)
+{
+    struct slot_use *slot = parcel->slot;
+    layer_lock(&sender_lock);
+    unlink_if_listed(parcel);
+    await_packing();
+    uint8_t shared = SLOT_SHARED;
+    if (!parcel->may_have_left) {
+        slot->card->state = SLOT_IDLE;
+    } else if (parcel->path != PATH_SHARED) {
+        offers_hurry(parcel);
+        settle(parcel, parcel->deadline);
+    } else if (!parcel->is_filled) {
+        atomic_compare_exchange_strong(&slot->card->state, &shared, SLOT_FAILED);
+    }
+    layer_unlock(&sender_lock);
+    while (slot->card->state == SLOT_CLAIMED) {
+        sched_yield();
+    }
+    slot->is_held = false;
+}
+
+void offers_finish(void)
+{
+    bool are_settled = false;
+    for (unsigned rounds = 0; !are_settled; wait_a_little(&rounds)) {
+        are_settled = true;
+        layer_lock(&sender_lock);
+        for (struct parcel *parcel = first; parcel != NULL; parcel = parcel->next) {
+            offers_hurry(parcel);
+            are_settled &= settle(parcel, parcel->deadline);
+        }
+        layer_unlock(&sender_lock);
+    }
+    offers_advance();
+}

@@ -1,0 +1,205 @@
+#include "intercept/stage/shortcut/parcel.h"
+
+#include "common/settings.h"
+#include "intercept/stage/layer.h"
+#include "intercept/stage/shortcut/exports.h"
+#include "intercept/stage/shortcut/offers.h"
+#include "intercept/stage/shortcut/route.h"
+
+#include <stdlib.h>
+
+enum {
+    LEAST_CHUNK = 256 << 10,
+    CHUNKS = 8,
+    LARGEST_CHUNK = 2 << 20
+};
+
+static void point_card(struct parcel *parcel, enum path path, int place, uint64_t offset)
+{
+    struct slot_card *card = parcel->slot->card;
+    parcel->path = path;
+    card->path = (uint8_t)path;
+    card->place = (uint32_t)place;
+    card->offset = offset;
+    card->state = path == PATH_SHARED ? SLOT_SHARED : SLOT_OFFERED;
+}
+
+static bool offer_own_buffer(struct parcel *parcel, int receiver)
+{
+    char *start = (char *)parcel->data.base + parcel->data.first;
+    struct gpu_allocation allocation = gpu_allocation_at(start);
+    uint64_t offset = (uint64_t)(start - allocation.start);
+    if (allocation.id == 0 || parcel->data.bytes > allocation.size - offset) {
+        return false;
+    }
+    int export = parcel->slot->export = exports_hold(allocation, parcel->memory, receiver, false);
+    if (export >= 0) {
+        parcel->slot->card->is_packed = true;
+        point_card(parcel, PATH_MAPPED, export, offset);
+    }
+    return export >= 0;
+}
+
+/* Makes the segment if it has not been made, or went in a reset. Its id is 0 if there is none that
+ * this memory can be copied to. */
+static struct gpu_allocation device_segment(int index, struct memory near)
+{
+    static struct gpu_allocation segments[RING_SEGMENTS];
+    struct gpu_allocation *segment = &segments[index];
+    if (segment->id == 0 || gpu_allocation_at(segment->start).id != segment->id) {
+        char *start = gpu_allocate_spare(near, ring_segment_size(device_ring.size, index));
+        *segment = start != NULL ? gpu_allocation_at(start) : (struct gpu_allocation){0};
+    }
+    return segment->id != 0 && gpu_share_a_context(gpu_classify(segment->start), near)
+               ? *segment
+               : (struct gpu_allocation){0};
+}
+
+static bool offer_in_ring(struct parcel *parcel, int receiver)
+{
+    struct slot_use *slot = parcel->slot;
+    /* Half the limit is for the exports, and an eighth for the pack kernel. */
+    device_ring.size = ring_size_within(settings.device_limit / 8 * 3);
+    if (!ring_take(&device_ring, &slot->extent, parcel->data.bytes)) {
+        return false;
+    }
+    struct gpu_allocation segment = device_segment(slot->extent.segment, parcel->memory);
+    struct memory home = gpu_classify(segment.start);
+    int export = segment.id != 0 ? exports_hold(segment, home, receiver, true) : -1;
+    if (export >= 0 &&
+        offers_pack(slot->card, home, &parcel->data, segment.start + slot->extent.offset)) {
+        slot->ring = &device_ring;
+        slot->export = export;
+        parcel->memory = home;
+        parcel->data = (struct stretch){.base = segment.start + slot->extent.offset,
+                                        .bytes = parcel->data.bytes};
+        point_card(parcel, PATH_RING, export, slot->extent.offset);
+        return true;
+    }
+    if (export >= 0) {
+        exports_let_go(export);
+    }
+    ring_give(&device_ring, &slot->extent);
+    return false;
+}
+
+static bool reserve_shared(struct parcel *parcel)
+{
+    struct slot_use *slot = parcel->slot;
+    if (!shared_ring_take(&slot->extent, parcel->data.bytes)) {
+        return false;
+    }
+    slot->ring = &shared_ring;
+    point_card(parcel, PATH_SHARED, slot->extent.segment, slot->extent.offset);
+    return true;
+}
+
+static bool find_a_way(struct parcel *parcel, const struct label *label, bool blocking)
+{
+    struct route_choice choice =
+        route_choose(label, parcel->memory, parcel->data.layout == NULL, blocking);
+    slots_reclaim();
+    parcel->slot = slot_take(label);
+    return parcel->slot != NULL &&
+           ((choice.by_mapping && offer_own_buffer(parcel, label->receiver)) ||
+            (choice.by_device_ring && offer_in_ring(parcel, label->receiver)) ||
+            reserve_shared(parcel));
+}
+
+struct parcel *parcel_new(const struct label *label, struct memory memory, struct stretch data,
+                          bool blocking)
+{
+    struct parcel *parcel =
+        node.board->guests[label->receiver].accepts ? malloc(sizeof *parcel) : NULL;
+    if (parcel == NULL) {
+        return NULL;
+    }
+    *parcel = (struct parcel){.memory = memory,
+                              .data = data,
+                              .patience = route_patience(label->bytes, blocking),
+                              .descriptor_request = MPI_REQUEST_NULL,
+                              .request = MPI_REQUEST_NULL};
+    layer_lock(&sender_lock);
+    bool is_found = find_a_way(parcel, label, blocking);
+    layer_unlock(&sender_lock);
+    if (!is_found) {
+        parcel_free(parcel);
+        return NULL;
+    }
+    return parcel;
+}
+
+struct operand parcel_descriptor(const struct parcel *parcel)
+{
+    return (struct operand){.buffer = parcel->slot->descriptor,
+                            .count = length_of_slot(parcel->slot->index),
+                            .type = MPI_BYTE};
+}
+
+static uint64_t chunk_size(const struct stretch *data)
+{
+    uint64_t size = data->bytes / CHUNKS / LEAST_CHUNK * LEAST_CHUNK;
+    size = size < LEAST_CHUNK ? LEAST_CHUNK : size > LARGEST_CHUNK ? LARGEST_CHUNK : size;
+    return data->layout != NULL ? data->bytes : size;
+}
+
+/* Two chunks are queued at any time, so that the copy engine does not idle between them. */
+static bool download_in_chunks(const struct parcel *parcel)
+{
+    const struct slot_use *slot = parcel->slot;
+    struct bounce segment = node_segment(node.self, slot->extent.segment, parcel->memory);
+    struct gpu_batch batches[2] = {0};
+    uint64_t total = parcel->data.bytes;
+    uint64_t size = chunk_size(&parcel->data);
+    bool is_sound = true;
+    for (uint64_t i = 0, done = 0; done < total; i++) {
+        if (i * size < total && is_sound) {
+            struct stretch chunk = parcel->data;
+            chunk.first += i * size;
+            chunk.bytes = total - i * size < size ? total - i * size : size;
+            gpu_download(&batches[i % 2], parcel->memory, &chunk, &segment,
+                         slot->extent.offset + i * size);
+        }
+        if (i > 0) {
+            is_sound &= gpu_await(&batches[(i - 1) % 2]);
+            done = i * size < total ? i * size : total;
+        }
+        if (i > 0 && is_sound) {
+            slot->card->filled = done;
+        }
+    }
+    return is_sound;
+}
+
+bool parcel_fill(struct parcel *parcel)
+{
+    if (parcel->path == PATH_SHARED && !parcel->is_filled) {
+        parcel->is_filled = true;
+        parcel->has_failed = !download_in_chunks(parcel);
+        uint8_t shared = SLOT_SHARED; /* a receiver with little room may have finished */
+        if (parcel->has_failed) {
+            atomic_compare_exchange_strong(&parcel->slot->card->state, &shared, SLOT_FAILED);
+        }
+    }
+    return !parcel->has_failed;
+}
+
+bool parcel_send(struct parcel *parcel, MPI_Request *request)
+{
+    parcel->slot->is_posted = true;
+    if (parcel->path != PATH_SHARED) {
+        return offers_follow(parcel, request);
+    }
+    bool is_sound = parcel_fill(parcel);
+    parcel->slot->is_held = false;
+    parcel->slot = NULL;
+    return is_sound;
+}
+
+void parcel_free(struct parcel *parcel)
+{
+    if (parcel != NULL && parcel->slot != NULL) {
+        offers_abandon(parcel);
+    }
+    free(parcel);
+}

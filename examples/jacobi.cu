@@ -208,7 +208,7 @@ static bool solve(struct options options, int rank, int ranks)
     double true_residual = fabs((1 - factor) * pow(factor, options.iterations - 1));
     bool is_correct = error < TOLERANCE && fabs(residual / norm - true_residual) < TOLERANCE;
     if (rank == 0) {
-        printf("jacobi: %d x %d cells, %d ranks, %d iterations in %.3f s, error %.1e: %s\n",
+        printf("jacobi: %d x %d cells, %d ranks, %d iterations in %.6f s, error %.1e: %s\n",
                options.size, options.size, ranks, options.iterations, seconds, error,
                is_correct ? "correct" : "WRONG");
     }

@@ -1,10 +1,10 @@
 # The GPU benchmarks use the driver API and the test programs' support code.
 define benchmarks_for_mpi
-benchmarks_$1 := $(addprefix $(BUILD)/bench/$1/,exchange faces windows)
+benchmarks_$1 := $(addprefix $(BUILD)/bench/$1/,exchange windows)
 BENCHMARKS += $$(benchmarks_$1)
 
-$(BUILD)/bench/$1/exchange: $(BUILD)/obj-$1/tests/bench/pinning.o
-$(BUILD)/bench/$1/faces: $(BUILD)/images/tests/bench/face_kernel.o
+$(BUILD)/bench/$1/exchange: $(addprefix $(BUILD)/obj-$1/tests/bench/,faces.o messages.o pinning.o) \
+    $(BUILD)/images/tests/bench/face_kernel.o
 $$(benchmarks_$1): $(BUILD)/bench/$1/%: \
         $(BUILD)/obj-$1/tests/bench/%.o $(BUILD)/obj-$1/tests/bench/measure.o \
         $(BUILD)/obj-$1/tests/programs/support.a
@@ -27,3 +27,15 @@ ifneq ($(HAS_CUPTI),)
 $(foreach mpi,$(MPIS),$(eval $(call benchmarks_for_mpi,$(mpi))))
 CHECKS += $(BENCHMARKS)
 endif
+
+# docs/performance.md explains the variables. Those that hold several words reach the driver through
+# the environment, so that no quoting is lost.
+bench_option = $(if $($1),--$2="$$$1")
+.PHONY: bench
+bench: all $(BENCHMARKS)
+	@tests/bench/bench.py --build=$(BUILD) $(call bench_option,LAUNCHER,launcher) \
+	    $(call bench_option,PEERS,peer) $(call bench_option,EXTRAS,extra) \
+	    $(call bench_option,MEASURES,measures) $(call bench_option,SIZES,sizes) \
+	    $(call bench_option,MILLISECONDS,milliseconds) $(call bench_option,REPEATS,repeats) \
+	    $(call bench_option,SAVE,save) $(call bench_option,PLOT,plot) \
+	    $(if $(filter-out 0,$(MPS)),--mps) $(BENCH_FLAGS)

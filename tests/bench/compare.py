@@ -22,17 +22,24 @@ def read_arguments() -> argparse.Namespace:
     add("--milliseconds", type=int, default=100, help="for each figure in a run (100)")
     add("--largest", type=int, default=4 << 20, help="message of exchange, in bytes (4 MiB)")
     add("--edge", type=int, default=256, help="of the cube of faces, in cells (256)")
-    return parse(parser)
+    arguments = parse(parser)
+    if arguments.largest < 8:
+        parser.error("--largest must be at least 8")
+    return arguments
 
 
 def run(arguments: argparse.Namespace, benchmark: str, way: str, *more: str) -> list[list[str]]:
     """The words of each line that one run prints."""
-    program = built_program(arguments.build, arguments.mpi, benchmark)
+    program = built_program(arguments.build, arguments.mpi, "exchange")
     command = [*shlex.split(arguments.launcher), "-n", "2"]
     if (benchmark, way) != ("exchange", "hand"):
         command += under_mpiferry(arguments.build, *STAGING_ONLY)
-    sizes = [f"--{name}={vars(arguments)[name]}" for name in ("milliseconds", "largest", "edge")]
-    command += [program, f"--way={way}", *sizes, *more]
+    command += [program, f"--way={way}", f"--milliseconds={arguments.milliseconds}", *more]
+    if benchmark == "faces":
+        command.append(f"faces:{arguments.edge}")
+    else:
+        sizes = [1 << power for power in range(3, arguments.largest.bit_length())]
+        command += [f"{name}:{size}" for size in sizes for name in ("latency", *BANDWIDTHS)]
     output = output_of(command)
     return [line.split() for line in output.splitlines() if line.strip()]
 

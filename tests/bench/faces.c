@@ -1,12 +1,14 @@
 /* Two ranks exchange the six faces of a cube: as subarray types, or by hand as contiguous GPU
- * buffers that a kernel packs and unpacks. Both ways need the layer. Option: --edge=CELLS. */
+ * buffers that a kernel packs and unpacks. Both ways need the layer or a CUDA-aware MPI. */
+#include "tests/bench/faces.h"
+
 #include "tests/bench/face.h"
-#include "tests/bench/measure.h"
-#include "tests/programs/support/buffer.h"
 #include "tests/programs/support/driver.h"
-#include "tests/programs/support/options.h"
+#include "tests/programs/support/memory.h"
+#include "tests/programs/support/random.h"
 
 #include <mpi.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define THREADS 256
@@ -20,8 +22,11 @@ struct side {
 };
 
 static struct side out, in;
-static struct buffer cube;
+static double *cube;
+static double *model; /* on the host */
+static size_t cube_bytes;
 static unsigned edge;
+static unsigned this_round;
 static CUfunction kernel;
 
 static struct side side_new(bool is_ghost)
@@ -43,7 +48,7 @@ static struct side side_new(bool is_ghost)
 
 static void move_faces(const struct side *side)
 {
-    struct face_job job = {(double *)cube.data, side->packed, edge, side == &in};
+    struct face_job job = {cube, side->packed, edge, side == &in};
     unsigned blocks = (FACES * edge * edge + THREADS - 1) / THREADS;
     CHECK_CUDA(
         cuLaunchKernel(kernel, blocks, 1, 1, THREADS, 1, 1, 0, stream, (void *[]){&job}, NULL));
@@ -60,7 +65,7 @@ static struct message message_of(const struct side *side, int face)
 {
     size_t cells = (size_t)edge * edge;
     return by_hand ? (struct message){side->packed + face * cells, (int)cells, MPI_DOUBLE}
-                   : (struct message){cube.data, 1, side->types[face]};
+                   : (struct message){cube, 1, side->types[face]};
 }
 
 static void exchange(void)
@@ -87,37 +92,65 @@ static void exchange(void)
     }
 }
 
-/* Both ranks start from the same cube, so each ghost cell must mirror the opposite face. */
-static void check_ghosts(void)
+static void make_cube(size_t cells)
 {
-    double *model = (double *)cube.model;
+    CHECK(cells >= 1 && cells <= 2048);
+    edge = (unsigned)cells;
+    if (by_hand) {
+        CUmodule module;
+        CHECK_CUDA(cuModuleLoadData(&module, face_kernel_image));
+        CHECK_CUDA(cuModuleGetFunction(&kernel, module, "move_faces"));
+    }
+    cube_bytes = sizeof(double) * (edge + 2) * (edge + 2) * (edge + 2);
+    cube = memory_new(DEVICE, cube_bytes);
+    model = memory_new(HOST, cube_bytes);
+    random_bytes(1, model, cube_bytes);
+    out = side_new(false);
+    in = side_new(true);
+}
+
+/* What a rank's cell on a face holds in this round. */
+static double value_of(int rank, size_t cell)
+{
+    return (double)(2 * cell + (size_t)rank) + 1.0 / (2 + this_round);
+}
+
+static size_t prepare(size_t cells, unsigned round)
+{
+    if (cube == NULL) {
+        make_cube(cells);
+    }
+    CHECK_EQUAL(cells, edge);
+    this_round = round;
+    for (unsigned packed = 0; packed < FACES * edge * edge; packed++) {
+        size_t cell = cell_of(edge, packed, false);
+        model[cell] = value_of(own_rank, cell);
+    }
+    memory_copy(DEVICE, cube, model, cube_bytes);
+    return sizeof(double) * FACES * edge * edge;
+}
+
+/* Each ghost cell must mirror the other rank's opposite face, and no other cell may change. */
+static bool has_right_ghosts(void)
+{
     unsigned cells = edge * edge;
     for (unsigned packed = 0; packed < FACES * cells; packed++) {
         unsigned opposite = (packed / cells ^ 1) * cells + packed % cells;
-        memcpy(&model[cell_of(edge, packed, true)], &model[cell_of(edge, opposite, false)],
-               sizeof *model);
+        model[cell_of(edge, packed, true)] = value_of(other_rank, cell_of(edge, opposite, false));
     }
-    CHECK_BUFFER(cube);
+    void *actual = memory_new(HOST, cube_bytes);
+    memory_copy(DEVICE, actual, cube, cube_bytes);
+    bool is_right = memcmp(actual, model, cube_bytes) == 0;
+    free(actual);
+    return is_right;
 }
 
-int main(int argc, char **argv)
+const struct measure faces_measure = {"faces", prepare, exchange, NULL, has_right_ghosts};
+
+void faces_end(void)
 {
-    measure_start(&argc, &argv);
-    edge = (unsigned)option_number("edge", 256);
-    CHECK(edge >= 1 && edge <= 2048);
-    CUmodule module;
-    CHECK_CUDA(cuModuleLoadData(&module, face_kernel_image));
-    CHECK_CUDA(cuModuleGetFunction(&kernel, module, "move_faces"));
-    cube = buffer_new(DEVICE, sizeof(double) * (edge + 2) * (edge + 2) * (edge + 2), 1);
-    out = side_new(false);
-    in = side_new(true);
-    measure_steps("faces", sizeof(double) * FACES * edge * edge, exchange,
-                  measure_warm_up(exchange), 1);
-    check_ghosts();
-    for (int face = 0; face < FACES; face++) {
+    for (int face = 0; cube != NULL && face < FACES; face++) {
         MPI_Type_free(&out.types[face]);
         MPI_Type_free(&in.types[face]);
     }
-    MPI_Finalize();
-    return 0;
 }

@@ -5,18 +5,36 @@
 
 #include <mpi.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-#define WARM_UP_STEPS 3
+/* An MPI sets up its mappings over the first few messages. */
+#define WARM_UP_STEPS 10
+#define FEWEST_STEPS 3
 
 int own_rank;
 int other_rank;
 bool by_hand;
 CUstream stream;
 
+/* As in the OSU benchmarks: some MPIs set up their GPU transports only if MPI_Init finds a context.
+ */
+static void use_device_early(void)
+{
+    static const char *const names[] = {"OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"};
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        const char *rank = getenv(names[i]);
+        if (rank != NULL) {
+            use_device((int)strtol(rank, NULL, 10) % device_count());
+            return;
+        }
+    }
+}
+
 void measure_start(int *argc, char ***argv)
 {
     int ranks;
+    use_device_early();
     MPI_Init(argc, argv);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     MPI_Comm_rank(MPI_COMM_WORLD, &own_rank);
@@ -44,15 +62,28 @@ static double seconds_of(void (*step)(void), long steps)
 
 long measure_warm_up(void (*step)(void))
 {
-    seconds_of(step, WARM_UP_STEPS);
-    double milliseconds = 1e3 * seconds_of(step, WARM_UP_STEPS) / WARM_UP_STEPS;
-    return WARM_UP_STEPS + (long)((double)option_number("milliseconds", 100) / milliseconds);
+    long steps = option_number("warm-up", WARM_UP_STEPS);
+    CHECK(steps >= 1);
+    long timed = (steps + 1) / 2;
+    seconds_of(step, steps - timed);
+    double milliseconds = 1e3 * seconds_of(step, timed) / (double)timed;
+    return FEWEST_STEPS + (long)((double)option_number("milliseconds", 100) / milliseconds);
+}
+
+double measure_time(void (*step)(void), long steps)
+{
+    return 1e6 * seconds_of(step, steps) / (double)steps;
+}
+
+void measure_print(const char *word, const char *name, size_t bytes, double microseconds)
+{
+    if (own_rank == 0) {
+        printf("%s %s %zu %.3f\n", word, name, bytes, microseconds);
+        fflush(stdout);
+    }
 }
 
 void measure_steps(const char *name, size_t bytes, void (*step)(void), long steps, int parts)
 {
-    double microseconds = 1e6 * seconds_of(step, steps) / (double)steps / parts;
-    if (own_rank == 0) {
-        printf("time %s %zu %.3f\n", name, bytes, microseconds);
-    }
+    measure_print("time", name, bytes, measure_time(step, steps) / parts);
 }

@@ -11,11 +11,27 @@ extern int other_rank;
 extern bool by_hand;
 extern CUstream stream;
 
+/* Something that `exchange` times, at a size. */
+struct measure {
+    const char *name;
+    /* Gives the buffers contents that no earlier round had. Returns the bytes to print. */
+    size_t (*prepare)(size_t size, unsigned round);
+    void (*step)(void);
+    int (*parts)(void); /* of a step, if the time of one is wanted */
+    bool (*is_right)(void);
+};
+
 /* Starts MPI and CUDA. */
 void measure_start(int *argc, char ***argv);
 
-/* Warms up, and returns the number of steps that will take about --milliseconds (100). */
+/* Takes --warm-up steps (10), and returns how many will take about --milliseconds (100). */
 long measure_warm_up(void (*step)(void));
+
+/* The microseconds of one step, on the slower rank. */
+double measure_time(void (*step)(void), long steps);
+
+/* One line from rank 0, flushed so that a later crash does not take it along. */
+void measure_print(const char *word, const char *name, size_t bytes, double microseconds);
 
 /* Rank 0 prints the name, the size and the microseconds that each of a step's `parts` took. */
 void measure_steps(const char *name, size_t bytes, void (*step)(void), long steps, int parts);

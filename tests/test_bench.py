@@ -89,6 +89,7 @@ def test_ratios_are_of_medians_against_the_best_peer_at_each_size(bench, tmp_pat
         ("jacobi", 4): {"mpiferry": [2e6], "a": ["crashed"]},
     }
     output = bench("--load", made_up(tmp_path / "run.json", figures))
+    assert "FAILED: mpiferry, allreduce 8 B: crashed" in output
     assert [line for line in output.splitlines() if line[:2] == "| " and "---" not in line] == [
         "| measure | size | mpiferry | more | a | b | best peer | ratio of more | ratio "
         "| target | verdict |",

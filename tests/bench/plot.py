@@ -16,7 +16,7 @@ PANELS = {
 INK = "#7b7f86"
 COLOURS = ("#e8590c", "#2b8ae0", "#2f9e44", "#b55fd6", "#0ca5a5", "#b8900a")
 DASHES = ("none", "7 3", "2 3", "9 3 2 3")
-PANEL_WIDTH, LEFT, WIDTH = 330, 52, 250
+PANEL_WIDTH, LEFT, WIDTH = 330, 60, 244
 TOP, HEIGHT = 34, 230
 LEGEND_WIDTH, LEGEND_ROW = 160, 20
 
@@ -74,10 +74,10 @@ def panel(left: int, title: str, lines: list[Line], names: list[str]) -> Iterato
         y = y_of(10.0**power)
         yield grid_line(f"M{left} {y:.1f}h{WIDTH}")
         yield text(left - 6, y + 4, f"{10.0**power:g}", "end")
-    labelled = -math.inf
-    for size in sizes:
+    labelled = math.inf
+    for size in reversed(sizes):
         x = x_of(size)
-        if x - labelled >= 42:
+        if labelled - x >= 50:
             labelled = x
             yield grid_line(f"M{x:.1f} {TOP}v{HEIGHT + 4}")
             yield text(x, TOP + HEIGHT + 18, bytes_text(size))

@@ -156,5 +156,11 @@ def tracing_target_row(runs: Sequence[Run]) -> list[str]:
 def print_runs(runs: Sequence[Run]) -> None:
     for run in runs:
         print_run(run)
+    # Also those at sizes with no target, which the verdicts below leave out.
+    for run in runs:
+        for figure in run.figures:
+            for name in (OURS, TRACED):
+                if failure := run.samples(figure, name).failure:
+                    print(f"FAILED: {name}, {figure.measure} {size_text(figure)}: {failure}\n")
     rows = [*(target_row(runs, target) for target in TARGETS), tracing_target_row(runs)]
     print_table(["measure", "target", "worst ratio", "verdict"], rows)

@@ -15,6 +15,7 @@ $(BUILD)/generated/$1/mpi_names.h $(BUILD)/generated/$1/entries.c &: \
 	$$(PYTHON) -B intercept/mpi/generate.py $$< $(BUILD)/generated/$1 $(CALL_TABLES)
 
 $$(INTERCEPT_OBJECTS_$1): PROJECT_FLAGS += $(CLEARING_FLAG)
+$(BUILD)/obj-$1/intercept/onesided/reduction.o: override CFLAGS += -O3 # for vector code
 $$(INTERCEPT_OBJECTS_$1): | $(BUILD)/generated/$1/mpi_names.h
 
 $(BUILD)/lib/libmpiferry-$1.so: $$(INTERCEPT_OBJECTS_$1) $(COMMON_OBJECTS) $(TRACE_OBJECTS) \

@@ -1,7 +1,9 @@
 #include "intercept/calls/collective.h"
 
+#include "intercept/calls/near_collective.h"
 #include "intercept/calls/neighbours.h"
 #include "intercept/stage/errors.h"
+#include "intercept/stage/layer.h"
 #include "intercept/stage/plan.h"
 #include "intercept/stage/scope.h"
 
@@ -203,5 +205,5 @@ int on_collective(struct collective_call *collective)
         (root != TRACE_NOBODY || !has_root(collective->pattern))) {
         describe(&plan, collective, root);
     }
-    return plan_run(&plan, call);
+    return layer.has_neighbours ? near_collective_run(&plan, collective) : plan_run(&plan, call);
 }

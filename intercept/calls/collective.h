@@ -1,4 +1,4 @@
-/* Collectives, in every form. Each rank decides alone what to stage. */
+/* Collectives, in every form. */
 #ifndef INTERCEPT_CALLS_COLLECTIVE_H
 #define INTERCEPT_CALLS_COLLECTIVE_H
 
@@ -28,6 +28,7 @@ struct collective_call {
     /* Reductions: the elements that each rank gets. */
     MPI_Count share;
     struct integers shares;
+    MPI_Op op; /* only of MPI_Allreduce */
 };
 
 int on_collective(struct collective_call *collective);

@@ -7,7 +7,7 @@
 enum {
     /* A chunk is rewritten only after it has come down, been reduced, and gone up everywhere. */
     CHUNKS_IN_USE = 4,
-    LEAST_CHUNK = 128 << 10,
+    LEAST_CHUNK = 256 << 10,
     LARGEST_CHUNK = 1 << 20,
     CHUNKS_WANTED = 8,
     GRAIN = 256 /* whole elements and whole cache lines */

@@ -70,6 +70,11 @@ void gpu_upload(struct gpu_batch *batch, struct memory memory, const struct stre
     gpu_download(batch, memory, to, from, offset);
 }
 
+void gpu_end_joining(struct gpu_batch *batch)
+{
+    batch->joins = false;
+}
+
 bool gpu_await(struct gpu_batch *batch)
 {
     bool succeeded = !batch->failed;
@@ -159,9 +164,10 @@ bool gpu_copy_by_kernel(struct gpu_batch *batch, struct memory memory,
     return false;
 }
 
-bool gpu_signal(struct gpu_batch *batch, struct memory memory, _Atomic uint32_t *word)
+bool gpu_signal(struct gpu_batch *batch, struct memory memory, _Atomic uint32_t *word,
+                uint32_t value)
 {
-    (void)batch, (void)memory, (void)word;
+    (void)batch, (void)memory, (void)word, (void)value;
     return false;
 }
 

@@ -67,6 +67,7 @@ struct gpu_batch {
     struct gpu_lane *lanes;
     struct gpu_sequel *sequels;
     bool failed;
+    bool joins; /* between gpu_begin_joining and gpu_end_joining */
 };
 
 static inline void gpu_batch_add_sequel(struct gpu_batch *batch, struct gpu_sequel *sequel)
@@ -81,6 +82,15 @@ void gpu_download(struct gpu_batch *batch, struct memory memory, const struct st
                   struct bounce *to, size_t offset);
 void gpu_upload(struct gpu_batch *batch, struct memory memory, const struct stretch *to,
                 struct bounce *from, size_t offset);
+
+/* The copies queued between these two are the chunks of one transfer, and are timed as one: an
+ * event costs as much as a small copy. */
+static inline void gpu_begin_joining(struct gpu_batch *batch)
+{
+    batch->joins = true;
+}
+
+void gpu_end_joining(struct gpu_batch *batch);
 
 /* Waits for all of the batch and empties it. False if any of it failed. */
 bool gpu_await(struct gpu_batch *batch);

@@ -43,6 +43,7 @@ struct gpu_lane *lane_enter(struct gpu_batch *batch, struct memory memory,
     }
     for (struct gpu_lane *lane = batch->lanes; lane; lane = lane->next) {
         if (lane->context == visit->context) {
+            lane->joins = batch->joins;
             return lane;
         }
     }
@@ -52,6 +53,7 @@ struct gpu_lane *lane_enter(struct gpu_batch *batch, struct memory memory,
         batch->failed = true;
         return NULL;
     }
+    lane->joins = batch->joins;
     lane->next = batch->lanes;
     batch->lanes = lane;
     return lane;
@@ -73,7 +75,8 @@ CUstream lane_begin(struct gpu_lane *lane, enum engine engine)
 {
     struct lane_stream *stream = &lane->streams[engine];
     stream->handle = stream->handle ? stream->handle : create_stream();
-    if (stream->handle) {
+    lane->last_engine = engine;
+    if (stream->handle && !stream->is_joining) {
         stream->busy = true;
         timer_begin(&stream->timer, stream->handle);
     }
@@ -83,7 +86,30 @@ CUstream lane_begin(struct gpu_lane *lane, enum engine engine)
 void lane_end(struct gpu_lane *lane, enum engine engine, enum trace_gpu_work work, uint64_t bytes)
 {
     struct lane_stream *stream = &lane->streams[engine];
-    timer_end(&stream->timer, stream->handle, work, bytes);
+    if (lane->joins) {
+        stream->joined_bytes = (stream->is_joining ? stream->joined_bytes : 0) + bytes;
+        stream->joined_work = work;
+        stream->is_joining = true;
+    } else {
+        timer_end(&stream->timer, stream->handle, work, bytes);
+    }
+}
+
+void gpu_end_joining(struct gpu_batch *batch)
+{
+    batch->joins = false;
+    for (struct gpu_lane *lane = batch->lanes; lane; lane = lane->next) {
+        lane->joins = false;
+        for (int engine = 0; engine < ENGINE_COUNT; engine++) {
+            struct lane_stream *stream = &lane->streams[engine];
+            struct context_visit visit;
+            if (stream->is_joining && stream->timer.begun && context_enter(lane->context, &visit)) {
+                lane_end(lane, engine, stream->joined_work, stream->joined_bytes);
+                context_leave(&visit);
+            }
+            stream->is_joining = false;
+        }
+    }
 }
 
 static bool drain(struct gpu_lane *lane)

@@ -19,6 +19,9 @@ struct lane_stream {
     CUstream handle;
     bool busy;
     struct timer timer;
+    bool is_joining; /* the timer is running, over that much work */
+    enum trace_gpu_work joined_work;
+    uint64_t joined_bytes;
 };
 
 /* Device memory that holds the layouts which are too large for a kernel's arguments. */
@@ -32,6 +35,8 @@ struct lane_tables {
 struct gpu_lane {
     struct gpu_context *context;
     struct lane_stream streams[ENGINE_COUNT];
+    enum engine last_engine;
+    bool joins;                         /* as its batch */
     ARRAY_OF(struct bounce *) borrowed; /* given back when the batch has finished */
     struct lane_tables tables;
     CUdeviceptr relay;    /* between a kernel and host memory that it cannot reach */

@@ -29,6 +29,13 @@ struct gpu_mapping gpu_map(const struct gpu_offer *offer, struct memory near);
 /* A mapping goes with its context, which the program may reset at any time. */
 bool gpu_is_mapped(const struct gpu_mapping *mapping);
 
+/* The same, but quick if memory that has just been classified shows the context to be alive. */
+static inline bool gpu_is_mapped_beside(const struct gpu_mapping *mapping, struct memory memory)
+{
+    return mapping->address &&
+           (mapping->memory.context == memory.context || gpu_is_mapped(mapping));
+}
+
 /* May wait for the program's kernels. */
 void gpu_unmap(struct gpu_mapping *mapping);
 

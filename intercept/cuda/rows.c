@@ -96,18 +96,3 @@ bool gpu_copy_by_kernel(struct gpu_batch *batch, struct memory memory,
     context_leave(&visit);
     return is_possible;
 }
-
-bool gpu_signal(struct gpu_batch *batch, struct memory memory, _Atomic uint32_t *word)
-{
-    struct context_visit visit;
-    struct gpu_lane *lane = lane_enter(batch, memory, &visit);
-    if (!lane) {
-        return false;
-    }
-    bool is_queued = rows_flush(lane) && visit.context->kernels_reach_pinned &&
-                     lane->streams[ENGINE_COMPUTE].busy &&
-                     driver.cuStreamWriteValue32(lane->streams[ENGINE_COMPUTE].handle,
-                                                 (CUdeviceptr)word, 1, 0) == CUDA_SUCCESS;
-    context_leave(&visit);
-    return is_queued;
-}

@@ -116,3 +116,20 @@ bool gpu_falls_idle(struct memory memory)
     context_leave(&visit);
     return is_idle;
 }
+
+bool gpu_signal(struct gpu_batch *batch, struct memory memory, _Atomic uint32_t *word,
+                uint32_t value)
+{
+    struct context_visit visit;
+    struct gpu_lane *lane = lane_enter(batch, memory, &visit);
+    if (!lane) {
+        return false;
+    }
+    batch->failed |= !rows_flush(lane);
+    const struct lane_stream *stream = &lane->streams[lane->last_engine];
+    bool is_queued =
+        !batch->failed && visit.context->kernels_reach_pinned && stream->busy &&
+        driver.cuStreamWriteValue32(stream->handle, (CUdeviceptr)word, value, 0) == CUDA_SUCCESS;
+    context_leave(&visit);
+    return is_queued;
+}

@@ -48,7 +48,8 @@ bool gpu_falls_idle(struct memory memory);
 bool gpu_copy_by_kernel(struct gpu_batch *batch, struct memory memory,
                         const struct stretch *stretch, char *row, bool to_row);
 
-/* Has the GPU set a pinned word to 1 after the batch's copies by kernel. False if it cannot. */
-bool gpu_signal(struct gpu_batch *batch, struct memory memory, _Atomic uint32_t *word);
+/* Has the GPU set a pinned word after the copy that was queued last. False if it cannot. */
+bool gpu_signal(struct gpu_batch *batch, struct memory memory, _Atomic uint32_t *word,
+                uint32_t value);
 
 #endif

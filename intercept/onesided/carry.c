@@ -165,7 +165,8 @@ static int carry_out(struct window *window, const struct access *access, const s
         struct gpu_mapping mapping =
             is_own ? (struct gpu_mapping){.address = ferry->own.base, .memory = ferry->own.memory}
                    : peer->mapping;
-        if (!access_is_atomic(access) && (is_own || gpu_is_mapped(&mapping))) {
+        struct memory beside = order->fetches ? order->result.memory : order->origin.memory;
+        if (!access_is_atomic(access) && (is_own || gpu_is_mapped_beside(&mapping, beside))) {
             struct place target = {
                 .stretch = shifted(order->target, (uintptr_t)mapping.address + (uint64_t)offset),
                 .memory = mapping.memory};

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 static int out[16];
@@ -101,8 +102,11 @@ CASE_ON_REQUEST(dies)
         exit(3);
     } else if (strcmp(way, "hang") == 0) {
         pause();
+    } else if (strcmp(way, "segv") == 0) {
+        /* A real fault, since a handler may return from a signal that is only raised. */
+        *(volatile char *)mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) = 1;
     }
-    raise(strcmp(way, "segv") == 0 ? SIGSEGV : strcmp(way, "term") == 0 ? SIGTERM : SIGKILL);
+    raise(strcmp(way, "term") == 0 ? SIGTERM : SIGKILL);
 }
 
 int main(int argc, char **argv)

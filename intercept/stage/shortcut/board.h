@@ -48,8 +48,8 @@ enum slot_state {
 
 struct slot_card {
     _Alignas(CACHE_LINE) _Atomic uint64_t ticket; /* random, and 0 while the rest changes */
-    _Atomic uint64_t filled;                      /* bytes that have reached the shared ring */
-    _Atomic uint32_t is_packed;                   /* of an offer; the GPU may set it */
+    _Atomic uint32_t filled;                      /* bytes that have reached the shared ring */
+    _Atomic uint32_t is_packed; /* of an offer; the GPU may set it, and `filled` */
     _Atomic uint8_t state;
     _Atomic bool has_twin;   /* the program has since sent a message of the descriptor's length */
     _Atomic bool is_matched; /* no probe can find the descriptor any more */

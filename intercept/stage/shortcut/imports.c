@@ -120,9 +120,7 @@ struct import imports_find(int sender, int export, struct memory near)
     layer_lock(&lock);
     struct import *import = map_get(&imports, key_of(sender, export));
     struct gpu_mapping *mapping = &import->mapping;
-    bool is_alive = mapping->address != NULL &&
-                    (mapping->memory.context == near.context || gpu_is_mapped(mapping));
-    if (!is_alive) {
+    if (!gpu_is_mapped_beside(mapping, near)) {
         map_into(import, sender, export,
                  memory_is_on_gpu(near) ? near : gpu_memory_of_device(mapping->memory.device));
     }

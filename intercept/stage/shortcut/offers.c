@@ -24,7 +24,7 @@ bool offers_pack(struct slot_card *card, struct memory home, const struct stretc
         !gpu_copy_by_kernel(&packing, home, data, row, true)) {
         return false;
     }
-    if (gpu_signal(&packing, home, &card->is_packed) && !packing.failed) {
+    if (gpu_signal(&packing, home, &card->is_packed, true)) {
         return true;
     }
     packing.failed = false; /* the other packs are no worse for it */

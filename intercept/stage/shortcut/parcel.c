@@ -143,30 +143,30 @@ static uint64_t chunk_size(const struct stretch *data)
     return data->layout != NULL ? data->bytes : size;
 }
 
-/* Two chunks are queued at any time, so that the copy engine does not idle between them. */
+/* The GPU itself reports each chunk, so the copies follow each other without a pause. The chunks
+ * of bytes in a row share a stream, and any other layout is one chunk. */
 static bool download_in_chunks(const struct parcel *parcel)
 {
     const struct slot_use *slot = parcel->slot;
     struct bounce segment = node_segment(node.self, slot->extent.segment, parcel->memory);
-    struct gpu_batch batches[2] = {0};
+    struct gpu_batch batch = {0};
     uint64_t total = parcel->data.bytes;
     uint64_t size = chunk_size(&parcel->data);
-    bool is_sound = true;
-    for (uint64_t i = 0, done = 0; done < total; i++) {
-        if (i * size < total && is_sound) {
-            struct stretch chunk = parcel->data;
-            chunk.first += i * size;
-            chunk.bytes = total - i * size < size ? total - i * size : size;
-            gpu_download(&batches[i % 2], parcel->memory, &chunk, &segment,
-                         slot->extent.offset + i * size);
-        }
-        if (i > 0) {
-            is_sound &= gpu_await(&batches[(i - 1) % 2]);
-            done = i * size < total ? i * size : total;
-        }
-        if (i > 0 && is_sound) {
-            slot->card->filled = done;
-        }
+    bool signals = segment.pinned && gpu_pin(&node.pinned_slots, parcel->memory);
+    gpu_begin_joining(&batch);
+    for (uint64_t done = 0; done < total;) {
+        struct stretch chunk = parcel->data;
+        chunk.first += done;
+        chunk.bytes = total - done < size ? total - done : size;
+        gpu_download(&batch, parcel->memory, &chunk, &segment, slot->extent.offset + done);
+        done += chunk.bytes;
+        signals =
+            signals && gpu_signal(&batch, parcel->memory, &slot->card->filled, (uint32_t)done);
+    }
+    gpu_end_joining(&batch);
+    bool is_sound = gpu_await(&batch);
+    if (is_sound && !signals) {
+        slot->card->filled = (uint32_t)total;
     }
     return is_sound;
 }

@@ -171,7 +171,9 @@ void pickup_fetch(struct pickup *pickup, const struct destination *to, struct gp
     enum slot_state state = claim(pickup->card);
     pickup->path = state == SLOT_SPILLED ? PATH_PAGEABLE : pickup->card->path;
     if (state == SLOT_SHARED) {
+        gpu_begin_joining(batch);
         fetch_shared(pickup, to, bytes, batch);
+        gpu_end_joining(batch);
     } else if (state == SLOT_CLAIMED && bytes > 0) {
         fetch_offer(pickup, to, bytes, batch);
     } else if (state == SLOT_SPILLED && spill_read(pickup->sender, pickup->slot, to->host, bytes)) {

@@ -64,7 +64,7 @@ HOT_INLINE uint32_t slot_of(struct thread_recorder *self, const struct call_shap
     uint64_t place = shape->place;
     uint64_t what = shape->what | (uint64_t)path << WHAT_PATH_SHIFT;
     uint64_t mixed = (place * GOLDEN_RATIO + envelope) * GOLDEN_RATIO + bytes + (what << 7);
-    uint32_t slot = (uint32_t)((mixed * GOLDEN_RATIO) >> (64 - SHAPE_SLOT_BITS));
+    uint32_t slot = slot_of_hash(mixed);
     struct call_shape *known = &self->shapes[slot];
     if (((known->bytes ^ bytes) | (known->envelope ^ envelope) | (known->place ^ place) |
          (known->what ^ what)) != 0) {
@@ -96,7 +96,9 @@ HOT_INLINE void record_call(struct thread_recorder *self, enum path path, uint64
     uint64_t start = self->call->start;
     uint64_t gap = start - self->last_end;
     self->last_end = end;
-    if (RARELY(high_half(gap | (end - start)) != 0)) {
+    if ((gap | (end - start)) >> BRIEF_TICK_BITS == 0) {
+        stream_append(&self->stream, RECORD_BRIEF_CALL, brief_call(slot, gap, end - start), NULL, 0);
+    } else if (RARELY(high_half(gap | (end - start)) != 0)) {
         stream_append(&self->stream, RECORD_LONG_CALL, slot, WORDS(start, end));
     } else {
         stream_append(&self->stream, RECORD_CALL, slot,

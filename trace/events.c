@@ -54,59 +54,103 @@ HOT_INLINE uint64_t peer_and(int32_t peer, int32_t detail)
     return pack_halves((uint32_t)peer, (uint32_t)detail);
 }
 
-HOT_INLINE uint64_t note_message(enum record_type type, const struct trace_message *message,
-                                 bool is_request)
+/* `number` is 0 if the event has none. */
+HOT_INLINE void note_briefly(struct thread_recorder *self, enum record_type type, uint32_t subject,
+                             uint64_t number)
+{
+    uint64_t base = number >> BRIEF_NUMBER_BITS << BRIEF_NUMBER_BITS;
+    if (RARELY(number != 0 && base != self->number_base)) {
+        self->number_base = base;
+        thread_append(self, RECORD_NUMBER_BASE, 0, WORDS(base));
+    }
+    thread_append(self, type | EVENT_IS_BRIEF, brief_event(subject, number), NULL, 0);
+}
+
+HOT_INLINE bool is_shown(const struct trace_message *message)
+{
+    return message->comm != TRACE_NO_ID && message->peer != TRACE_NOBODY;
+}
+
+HOT_INLINE uint64_t note_start(enum record_type type, const struct trace_message *message,
+                               bool is_request)
 {
     struct thread_recorder *self = in_recorded_call();
-    if (self == NULL || message->comm == TRACE_NO_ID || message->peer == TRACE_NOBODY) {
+    if (self == NULL || !is_shown(message)) {
         return 0;
     }
     uint64_t number = is_request ? ++self->last_number : 0;
     uint64_t envelope = peer_and(message->peer, message->tag);
-    if (type == EVENT_RECEIVE && message->inexact) {
-        thread_append(self, type, message->comm, WORDS(number, envelope, message->bytes, true));
-    } else if (envelope == self->call->shape.envelope &&
-               message->bytes == self->call->shape.bytes && type != EVENT_RECEIVE) {
+    if (envelope != self->call->shape.envelope || message->bytes != self->call->shape.bytes) {
+        thread_append(self, type, message->comm, WORDS(number, envelope, message->bytes));
+    } else if (message->comm >> BRIEF_SUBJECT_BITS != 0) {
         thread_append(self, type, message->comm, WORDS(number));
     } else {
-        thread_append(self, type, message->comm, WORDS(number, envelope, message->bytes));
+        note_briefly(self, type, message->comm, number);
     }
     return number;
 }
 
+HOT_INLINE void note_arrival(struct thread_recorder *self, enum record_type type, uint64_t number,
+                             const struct trace_message *message)
+{
+    uint64_t comm = message->comm;
+    uint64_t envelope = peer_and(message->peer, message->tag);
+    uint64_t bytes = message->bytes;
+    if (RARELY(message->inexact)) {
+        thread_append(self, type, message->comm, WORDS(number, envelope, bytes, true));
+        return;
+    }
+    uint32_t slot = slot_of_hash(envelope * GOLDEN_RATIO + bytes + (comm << 40));
+    struct arrival *known = &self->arrivals[slot];
+    if (((known->comm ^ comm) | (known->envelope ^ envelope) | (known->bytes ^ bytes)) != 0) {
+        *known = (struct arrival){comm, envelope, bytes};
+        thread_append(self, RECORD_ARRIVAL, slot, WORDS(comm, envelope, bytes));
+    }
+    note_briefly(self, type, slot, number);
+}
+
 void trace_send(const struct trace_message *message)
 {
-    note_message(EVENT_SEND, message, false);
+    note_start(EVENT_SEND, message, false);
 }
 
 void trace_receive(const struct trace_message *message)
 {
-    note_message(EVENT_RECEIVE, message, false);
+    struct thread_recorder *self = in_recorded_call();
+    if (self != NULL && is_shown(message)) {
+        note_arrival(self, EVENT_RECEIVE, 0, message);
+    }
 }
 
 uint64_t trace_send_started(const struct trace_message *message)
 {
-    return note_message(EVENT_SEND_STARTED, message, true);
+    return note_start(EVENT_SEND_STARTED, message, true);
 }
 
 void trace_send_ended(uint64_t request)
 {
-    note_end(EVENT_SEND_ENDED, 0, WORDS(request));
+    struct thread_recorder *self = in_recorded_call();
+    if (self != NULL && request != 0) {
+        note_briefly(self, EVENT_SEND_ENDED, 0, request);
+    } else {
+        note_end(EVENT_SEND_ENDED, 0, WORDS(request));
+    }
 }
 
 uint64_t trace_receive_started(const struct trace_message *wanted)
 {
-    return note_message(EVENT_RECEIVE_STARTED, wanted, true);
+    return note_start(EVENT_RECEIVE_STARTED, wanted, true);
 }
 
 void trace_receive_ended(uint64_t request, const struct trace_message *message)
 {
-    uint64_t envelope = peer_and(message->peer, message->tag);
-    if (RARELY(message->inexact)) {
-        note_end(EVENT_RECEIVE_ENDED, message->comm,
-                 WORDS(request, envelope, message->bytes, true));
+    struct thread_recorder *self = in_recorded_call();
+    if (self != NULL && request != 0) {
+        note_arrival(self, EVENT_RECEIVE_ENDED, request, message);
     } else {
-        note_end(EVENT_RECEIVE_ENDED, message->comm, WORDS(request, envelope, message->bytes));
+        note_end(EVENT_RECEIVE_ENDED, message->comm,
+                 WORDS(request, peer_and(message->peer, message->tag), message->bytes,
+                       message->inexact));
     }
 }
 

@@ -40,10 +40,11 @@ static bool begin_file(struct thread_recorder *self)
 {
     self->call = NULL;
     self->treatment = TREAT_NOTHING;
-    self->last_end = self->range_depth = 0;
+    self->last_end = self->number_base = self->range_depth = 0;
     self->totals = NULL;
-    /* No call has this shape. */
+    /* No call or message is like these. */
     memset(self->shapes, 0xff, sizeof self->shapes);
+    memset(self->arrivals, 0xff, sizeof self->arrivals);
     snprintf(self->stream.name, sizeof self->stream.name, JOURNAL_THREAD_FILE, journal_rank(),
              self->index);
     return stream_open(&self->stream);

@@ -13,10 +13,12 @@ struct thread_recorder {
     enum treatment treatment; /* of that call */
     uint64_t last_end;
     uint64_t last_number; /* of requests and accesses */
+    uint64_t number_base; /* of brief events */
     struct totals_row *totals;
     uint64_t recorded_ranges; /* a bit for each depth */
     uint64_t range_depth;
     struct call_shape shapes[SHAPE_SLOTS];
+    struct arrival arrivals[SHAPE_SLOTS];
     unsigned index;
     bool is_taken;
     struct thread_recorder *_Atomic next;
@@ -36,6 +38,11 @@ void threads_start(void);
 
 /* Lets go of the files. Safe in a forked child. */
 void threads_stop(void);
+
+HOT_INLINE uint32_t slot_of_hash(uint64_t hash)
+{
+    return (uint32_t)((hash * GOLDEN_RATIO) >> (64 - SHAPE_SLOT_BITS));
+}
 
 void thread_end_polls(struct thread_recorder *self);
 

@@ -11,7 +11,9 @@ struct thread_state {
     ARRAY_OF(uint32_t) ranges;
     uint64_t last_start;
     uint64_t last_end;
+    uint64_t number_base;
     struct call_shape shapes[SHAPE_SLOTS];
+    struct arrival arrivals[SHAPE_SLOTS];
 };
 
 struct call_times {
@@ -173,18 +175,49 @@ static void write_cuda_failure(struct timeline *timeline, const struct record *r
     OTF2_EvtWriter_Leave(timeline->writer, NULL, time, region);
 }
 
+/* Gives a brief event the words that it stands for. */
+static void expand(const struct thread_state *thread, struct record *event)
+{
+    uint32_t subject = brief_subject(event->handle);
+    event->type -= EVENT_IS_BRIEF;
+    event->body[0] = thread->number_base + brief_number(event->handle);
+    event->handle = subject;
+    event->words = 1;
+    if (event->type == EVENT_RECEIVE || event->type == EVENT_RECEIVE_ENDED) {
+        const struct arrival *arrival = &thread->arrivals[subject];
+        event->handle = (uint32_t)arrival->comm;
+        event->body[1] = arrival->envelope;
+        event->body[2] = arrival->bytes;
+        event->words = 3;
+    }
+}
+
+static void write_next_call(struct thread_state *thread, const struct call_shape *call, uint32_t gap,
+                            uint32_t duration)
+{
+    uint64_t start = thread->last_end + gap;
+    write_call(thread, call, (struct call_times){.start = start, .end = start + duration});
+}
+
 static void take_record(struct thread_state *thread, const struct record *record)
 {
     const uint64_t *body = record->body;
     struct call_shape *shape = &thread->shapes[record->handle % SHAPE_SLOTS];
-    uint64_t start = thread->last_end + low_half(body[0]);
     switch (record->type) {
     case RECORD_SHAPE:
         *shape = (struct call_shape){body[0], body[1], body[2], body[3]};
         break;
     case RECORD_CALL:
-        write_call(thread, shape,
-                   (struct call_times){.start = start, .end = start + high_half(body[0])});
+        write_next_call(thread, shape, low_half(body[0]), high_half(body[0]));
+        break;
+    case RECORD_BRIEF_CALL:
+        write_next_call(thread, shape, brief_gap(record->handle), brief_duration(record->handle));
+        break;
+    case RECORD_ARRIVAL:
+        thread->arrivals[record->handle % SHAPE_SLOTS] = (struct arrival){body[0], body[1], body[2]};
+        break;
+    case RECORD_NUMBER_BASE:
+        thread->number_base = body[0];
         break;
     case RECORD_LONG_CALL:
         write_call(thread, shape, (struct call_times){body[0], body[1], body[2], body[3], false});
@@ -205,6 +238,8 @@ static void take_record(struct thread_state *thread, const struct record *record
     default:
         if (!ARRAY_PUSH(&thread->events, *record)) {
             conversion_fail(ENOMEM);
+        } else if (record->type >= EVENT_IS_BRIEF) {
+            expand(thread, &thread->events.items[thread->events.count - 1]);
         }
     }
 }

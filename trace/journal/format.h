@@ -8,7 +8,8 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-#define JOURNAL_VERSION 1
+/* Version 1 differs only in having no brief records. */
+#define JOURNAL_VERSION 2
 #define JOURNAL_MAGIC "mpiferry"
 
 /* Each name starts with the rank; a thread's goes on with its number. */
@@ -24,7 +25,7 @@
 #define JOURNAL_BLOCK_SIZE 131072
 #define BLOCK_WORDS (JOURNAL_BLOCK_SIZE / sizeof(uint64_t))
 
-/* No record takes more than this many times its size in OTF2. */
+/* No record takes more than this many times its size in OTF2. A brief call counts as two words. */
 #define JOURNAL_GROWTH 6
 
 /* Starts every file. */
@@ -165,6 +166,9 @@ enum record_type {
     RECORD_RANGE_POP,    /* none; time */
     RECORD_CUDA_FAILURE, /* site; time, texts of function and error */
     RECORD_GPU_SPAN,     /* stream; start, end, bytes, text and work */
+    RECORD_BRIEF_CALL,   /* a RECORD_CALL's slot and times, packed by brief_call */
+    RECORD_NUMBER_BASE,  /* none; what to add to the numbers of the brief events after it */
+    RECORD_ARRIVAL,      /* slot; struct arrival */
 
     /* Events precede their call's record and take its times. Their words are a number, a peer and
      * a detail, and two sizes; those at the end may be left out. A message that stops after its
@@ -197,12 +201,58 @@ enum record_type {
     EVENT_ACCESS_ENDED,
     EVENT_UNFINISHED_WORK,
     EVENT_PAUSE,
+
+    /* Added to the type of a message's event whose handle, packed by brief_event, is all of it. Its
+     * subject is the communicator of a message that is like its call, or a receive's slot. */
+    EVENT_IS_BRIEF = 128,
 };
 
 #define RECORD_MAX_WORDS 5
 #define SHAPE_SLOT_BITS 8
 #define SHAPE_SLOTS (1 << SHAPE_SLOT_BITS)
 #define GOLDEN_RATIO 0x9e3779b97f4a7c15U
+
+/* What a receive got. Like a call's shape, it is written once and then named by its slot. */
+struct arrival {
+    uint64_t comm;
+    uint64_t envelope;
+    uint64_t bytes;
+};
+
+/* A brief record is one word. Its handle has a slot or a subject in the low byte. */
+#define BRIEF_SUBJECT_BITS SHAPE_SLOT_BITS
+#define BRIEF_TICK_BITS 12
+#define BRIEF_NUMBER_BITS 24
+
+static inline uint32_t brief_call(uint32_t slot, uint64_t gap, uint64_t duration)
+{
+    return slot | (uint32_t)(gap | duration << BRIEF_TICK_BITS) << BRIEF_SUBJECT_BITS;
+}
+
+static inline uint32_t brief_event(uint32_t subject, uint64_t number)
+{
+    return subject | (uint32_t)number << BRIEF_SUBJECT_BITS;
+}
+
+static inline uint32_t brief_subject(uint32_t handle)
+{
+    return handle % (1U << BRIEF_SUBJECT_BITS);
+}
+
+static inline uint32_t brief_number(uint32_t handle)
+{
+    return handle >> BRIEF_SUBJECT_BITS;
+}
+
+static inline uint32_t brief_gap(uint32_t handle)
+{
+    return brief_number(handle) % (1U << BRIEF_TICK_BITS);
+}
+
+static inline uint32_t brief_duration(uint32_t handle)
+{
+    return brief_number(handle) >> BRIEF_TICK_BITS;
+}
 
 /* The first word of a record whose other words are `body`. */
 static inline __attribute__((always_inline)) uint64_t

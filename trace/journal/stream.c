@@ -18,7 +18,8 @@ bool stream_open(struct stream *stream)
         return false;
     }
     stream->header = header;
-    stream->next = stream->limit = block_of(stream);
+    stream->next = block_of(stream);
+    stream->credit = 0;
     stream->committed = 0;
     return true;
 }
@@ -31,7 +32,7 @@ void stream_close(struct stream *stream)
 bool stream_make_room(struct stream *stream)
 {
     uint64_t *block = block_of(stream);
-    if (stream->limit == block + BLOCK_WORDS) {
+    if (block + BLOCK_WORDS - stream->next < stream->credit + CHARGE_WORDS) {
         size_t size = (size_t)(stream->next - block) * sizeof *block;
         if (!journal_write(stream->name, block, size, MAPPED_SIZE + stream->committed - size)) {
             return false;
@@ -39,9 +40,9 @@ bool stream_make_room(struct stream *stream)
         /* A reader that sees this unchanged after copying the block has a true copy. */
         atomic_store(&stream->header->written, stream->committed);
         atomic_thread_fence(memory_order_seq_cst);
-        stream->next = stream->limit = block;
+        stream->next = block;
     }
     journal_charge(CHARGE_WORDS * sizeof *block);
-    stream->limit += CHARGE_WORDS;
+    stream->credit += CHARGE_WORDS;
     return true;
 }

@@ -6,6 +6,7 @@
 #include "trace/journal/format.h"
 
 #include <stdbool.h>
+#include <stddef.h>
 
 #define HOT_INLINE static inline __attribute__((always_inline))
 #define RARELY(condition) __builtin_expect((condition), 0)
@@ -13,7 +14,7 @@
 struct stream {
     struct stream_header *header;
     uint64_t *next;
-    uint64_t *limit; /* of the part of the block that has been charged for */
+    ptrdiff_t credit; /* words that have been charged for, and that the block has room for */
     uint64_t committed;
     char name[40];
 };
@@ -28,12 +29,13 @@ bool stream_make_room(struct stream *stream);
 HOT_INLINE void stream_append(struct stream *stream, enum record_type type, uint32_t handle,
                               const uint64_t *body, unsigned body_words)
 {
-    if (RARELY(stream->limit - stream->next < RECORD_MAX_WORDS) && !stream_make_room(stream)) {
+    if (RARELY(stream->credit < RECORD_MAX_WORDS) && !stream_make_room(stream)) {
         return;
     }
     uint64_t *record = stream->next;
     uint64_t committed = stream->committed + (body_words + 1) * sizeof *record;
     stream->next = record + body_words + 1;
+    stream->credit -= type == RECORD_BRIEF_CALL ? 2 : body_words + 1;
     stream->committed = committed;
     record[0] = record_head(type, handle, body, body_words);
 #pragma GCC unroll 4

@@ -97,7 +97,8 @@ HOT_INLINE void record_call(struct thread_recorder *self, enum path path, uint64
     uint64_t gap = start - self->last_end;
     self->last_end = end;
     if ((gap | (end - start)) >> BRIEF_TICK_BITS == 0) {
-        stream_append(&self->stream, RECORD_BRIEF_CALL, brief_call(slot, gap, end - start), NULL, 0);
+        stream_append(&self->stream, RECORD_BRIEF_CALL, brief_call(slot, gap, end - start), NULL,
+                      0);
     } else if (RARELY(high_half(gap | (end - start)) != 0)) {
         stream_append(&self->stream, RECORD_LONG_CALL, slot, WORDS(start, end));
     } else {

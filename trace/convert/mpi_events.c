@@ -40,6 +40,16 @@ static void write_message(struct timeline *timeline, const struct record *event,
     }
 }
 
+static void write_receive_request(struct timeline *timeline, uint32_t comm, uint64_t envelope,
+                                  uint64_t number)
+{
+    struct attributes wanted;
+    wanted.count = 0;
+    attributes_of_envelope(&wanted, timeline->references, comm, envelope);
+    attributes_add_to(timeline->attributes, &wanted);
+    OTF2_EvtWriter_MpiIrecvRequest(NOW(timeline), number);
+}
+
 static uint32_t root_of(uint32_t root, struct comm_reference comm)
 {
     switch ((int32_t)root) {
@@ -152,8 +162,7 @@ void timeline_write_event(struct timeline *timeline, const struct record *event,
         OTF2_EvtWriter_MpiIsendComplete(NOW(timeline), fields.number);
         break;
     case EVENT_RECEIVE_STARTED:
-        timeline_describe_envelope(timeline, event->handle, envelope);
-        OTF2_EvtWriter_MpiIrecvRequest(NOW(timeline), fields.number);
+        write_receive_request(timeline, event->handle, envelope, fields.number);
         break;
     case EVENT_CANCELLED:
         OTF2_EvtWriter_MpiRequestCancelled(NOW(timeline), fields.number);

@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const struct comm_reference no_comm = {TRACE_NO_ID, 0, 0};
-
 void references_start(struct references *references, struct rank_journal *journal,
                       struct catalog *catalog)
 {
@@ -121,11 +119,6 @@ uint32_t reference_named_region(struct references *references, uint32_t text, co
         catalog, ENTRY_REGION, FIELDS(name, canonical_name, TRACE_NO_ID, role, paradigm), NULL, 0);
     map_put(&references->named_regions, key, (void *)((uintptr_t)region + 1));
     return region;
-}
-
-struct comm_reference reference_comm(const struct references *references, uint32_t comm)
-{
-    return comm < references->comms.count ? references->comms.items[comm] : no_comm;
 }
 
 struct comm_reference reference_window(const struct references *references, uint32_t window)

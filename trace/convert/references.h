@@ -20,6 +20,8 @@ struct comm_reference {
     uint32_t window_count; /* of a communicator */
 };
 
+static const struct comm_reference no_comm = {TRACE_NO_ID, 0, 0};
+
 struct references {
     struct rank_journal *journal;
     struct catalog *catalog;
@@ -46,10 +48,15 @@ void references_free(struct references *references);
 const struct function_reference *reference_function(const struct references *references,
                                                     uint32_t function);
 uint32_t reference_function_region(struct references *references, uint32_t function);
-struct comm_reference reference_comm(const struct references *references, uint32_t comm);
 struct comm_reference reference_window(const struct references *references, uint32_t window);
 uint32_t reference_group(struct references *references, uint64_t group);
 uint32_t reference_site(struct references *references, uint32_t site);
+
+static inline struct comm_reference reference_comm(const struct references *references,
+                                                   uint32_t comm)
+{
+    return comm < references->comms.count ? references->comms.items[comm] : no_comm;
+}
 
 /* A region that one of the journal's texts names, or else `fallback`. */
 uint32_t reference_named_region(struct references *references, uint32_t text, const char *fallback,

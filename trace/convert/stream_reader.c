@@ -106,7 +106,7 @@ static bool give_up(struct stream_reader *reader, const char *fault)
     return false;
 }
 
-bool stream_reader_next(struct stream_reader *reader, struct record *record)
+bool stream_reader_next_of_any_size(struct stream_reader *reader, struct record *record)
 {
     if (reader->position >= reader->header.committed) {
         return false;

@@ -30,8 +30,23 @@ struct stream_reader {
 struct stream_reader *stream_reader_of_thread(struct rank_journal *journal, unsigned thread);
 struct stream_reader *stream_reader_of_gpus(struct rank_journal *journal);
 
+bool stream_reader_next_of_any_size(struct stream_reader *reader, struct record *record);
+
 /* False at the end, or at the first damage, which it names. */
-bool stream_reader_next(struct stream_reader *reader, struct record *record);
+static inline bool stream_reader_next(struct stream_reader *reader, struct record *record)
+{
+    /* Most records are one word. */
+    uint64_t after = reader->position + sizeof(uint64_t);
+    if (after <= reader->window_end && after <= reader->header.committed) {
+        uint64_t head = reader->window[(reader->position - reader->window_start) / sizeof head];
+        if (head == record_head((uint8_t)head, high_half(head), NULL, 0)) {
+            *record = (struct record){(uint8_t)head, high_half(head), 0, {0}};
+            reader->position = after;
+            return true;
+        }
+    }
+    return stream_reader_next_of_any_size(reader, record);
+}
 
 void stream_reader_close(struct stream_reader *reader);
 

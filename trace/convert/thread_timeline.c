@@ -5,6 +5,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+/* A shape, and what all its calls have in OTF2. */
+struct known_call {
+    struct call_shape shape;
+    uint32_t region;
+    struct attributes entry;
+    struct attributes exit;
+};
+
 struct thread_state {
     struct timeline *timeline;
     ARRAY_OF(struct record) events; /* waiting for their call's record */
@@ -12,17 +20,18 @@ struct thread_state {
     uint64_t last_start;
     uint64_t last_end;
     uint64_t number_base;
-    struct call_shape shapes[SHAPE_SLOTS];
+    struct known_call calls[SHAPE_SLOTS];
     struct arrival arrivals[SHAPE_SLOTS];
 };
 
-struct call_times {
-    uint64_t start;
-    uint64_t end;
+/* What few calls have. */
+struct call_remarks {
     uint64_t failed_polls;
     uint64_t busy;
     bool is_unfinished;
 };
+
+static const struct call_remarks no_remarks;
 
 static bool has_event(const struct thread_state *thread, enum record_type type)
 {
@@ -68,48 +77,29 @@ static int32_t write_ends(struct thread_state *thread)
     return busy_device;
 }
 
-static void describe_site(struct timeline *timeline, uint32_t site)
+static void learn_call(struct references *references, struct known_call *call,
+                       struct call_shape shape)
 {
-    uint32_t number = reference_site(timeline->references, site);
-    if (number != TRACE_NO_ID) {
-        OTF2_AttributeList_AddCallingContextRef(timeline->attributes, ATTRIBUTE_CALL_SITE, number);
+    call->shape = shape;
+    call->region = reference_function_region(references, low_half(shape.what));
+    call->entry.count = call->exit.count = 0;
+    if (call->region != TRACE_NO_ID) {
+        attributes_of_entry(&call->entry, references, &shape);
+        attributes_of_return(&call->exit, references, &shape);
     }
 }
 
-static void describe_entry(struct timeline *timeline, const struct call_shape *call)
+static void describe_return(struct timeline *timeline, const struct known_call *call,
+                            const struct call_remarks *remarks, int32_t busy_device)
 {
     OTF2_AttributeList *attributes = timeline->attributes;
-    uint8_t kind = (uint8_t)(call->what >> WHAT_KIND_SHIFT);
-    uint8_t device = (uint8_t)(call->what >> WHAT_DEVICE_SHIFT);
-    describe_site(timeline, low_half(call->place));
-    if (kind != MEMORY_NONE && kind < MEMORY_KIND_COUNT) {
-        OTF2_AttributeList_AddStringRef(attributes, ATTRIBUTE_MEMORY_KIND,
-                                        timeline->references->kinds[kind]);
-    }
-    if (device <= INT8_MAX) {
-        OTF2_AttributeList_AddInt32(attributes, ATTRIBUTE_DEVICE, device);
-    }
-    if (call->bytes != 0) {
-        OTF2_AttributeList_AddUint64(attributes, ATTRIBUTE_BYTES, call->bytes);
-    }
-    timeline_describe_envelope(timeline, high_half(call->place), call->envelope);
-}
-
-static void describe_return(struct timeline *timeline, const struct call_shape *call,
-                            const struct call_times *times, int32_t busy_device)
-{
-    OTF2_AttributeList *attributes = timeline->attributes;
-    uint8_t path = (uint8_t)(call->what >> WHAT_PATH_SHIFT);
-    if (path != PATH_NONE && path < PATH_COUNT) {
-        OTF2_AttributeList_AddStringRef(attributes, ATTRIBUTE_PATH,
-                                        timeline->references->paths[path]);
-    }
-    if (times->failed_polls != 0) {
-        OTF2_AttributeList_AddUint64(attributes, ATTRIBUTE_FAILED_POLLS, times->failed_polls);
+    attributes_add_to(attributes, &call->exit);
+    if (remarks->failed_polls != 0) {
+        OTF2_AttributeList_AddUint64(attributes, ATTRIBUTE_FAILED_POLLS, remarks->failed_polls);
         OTF2_AttributeList_AddUint64(attributes, ATTRIBUTE_POLLING_TIME,
-                                     timing_duration(timeline->timing, times->busy));
+                                     timing_duration(timeline->timing, remarks->busy));
     }
-    if (times->is_unfinished) {
+    if (remarks->is_unfinished) {
         OTF2_AttributeList_AddUint8(attributes, ATTRIBUTE_UNFINISHED, 1);
     }
     if (busy_device >= 0) {
@@ -117,25 +107,25 @@ static void describe_return(struct timeline *timeline, const struct call_shape *
     }
 }
 
-static void write_call(struct thread_state *thread, const struct call_shape *call,
-                       struct call_times times)
+static void write_call(struct thread_state *thread, const struct known_call *call, uint64_t start,
+                       uint64_t end, const struct call_remarks *remarks)
 {
     struct timeline *timeline = thread->timeline;
-    thread->last_start = times.start;
-    thread->last_end = times.end;
-    uint32_t region = reference_function_region(timeline->references, low_half(call->what));
-    if (region == TRACE_NO_ID) {
+    thread->last_start = start;
+    thread->last_end = end;
+    if (call->region == TRACE_NO_ID) {
         thread->events.count = 0;
         return;
     }
-    describe_entry(timeline, call);
-    OTF2_EvtWriter_Enter(timeline->writer, timeline->attributes,
-                         timeline_advance_to_tick(timeline, times.start), region);
-    write_starts(thread, call);
-    timeline_advance(timeline, times.is_unfinished ? timeline->timing->closing_time
-                                                   : timing_time(timeline->timing, times.end));
-    describe_return(timeline, call, &times, write_ends(thread));
-    OTF2_EvtWriter_Leave(timeline->writer, timeline->attributes, timeline->time, region);
+    uint64_t entered = timeline_advance_to_tick(timeline, start);
+    uint64_t left = remarks->is_unfinished ? timeline->timing->closing_time
+                                           : timing_time(timeline->timing, end);
+    attributes_add_to(timeline->attributes, &call->entry);
+    OTF2_EvtWriter_Enter(timeline->writer, timeline->attributes, entered, call->region);
+    write_starts(thread, &call->shape);
+    timeline_advance(timeline, left);
+    describe_return(timeline, call, remarks, write_ends(thread));
+    OTF2_EvtWriter_Leave(timeline->writer, timeline->attributes, timeline->time, call->region);
 }
 
 static void push_range(struct thread_state *thread, const struct record *record)
@@ -166,7 +156,9 @@ static void write_cuda_failure(struct timeline *timeline, const struct record *r
                                              OTF2_REGION_ROLE_WRAPPER, OTF2_PARADIGM_CUDA);
     const struct definition *error =
         rank_journal_get(references->journal, DEFINE_TEXT, high_half(record->body[1]));
-    describe_site(timeline, record->handle);
+    struct attributes site = {0};
+    attributes_of_site(&site, references, record->handle);
+    attributes_add_to(timeline->attributes, &site);
     OTF2_AttributeList_AddStringRef(
         timeline->attributes, ATTRIBUTE_CUDA_ERROR,
         catalog_string(references->catalog, error != NULL ? error->payload : "unknown"));
@@ -192,35 +184,38 @@ static void expand(const struct thread_state *thread, struct record *event)
     }
 }
 
-static void write_next_call(struct thread_state *thread, const struct call_shape *call, uint32_t gap,
-                            uint32_t duration)
+static void write_next_call(struct thread_state *thread, const struct known_call *call,
+                            uint32_t gap, uint32_t duration)
 {
     uint64_t start = thread->last_end + gap;
-    write_call(thread, call, (struct call_times){.start = start, .end = start + duration});
+    write_call(thread, call, start, start + duration, &no_remarks);
 }
 
-static void take_record(struct thread_state *thread, const struct record *record)
+/* `record` lies just after the waiting events, where an event joins them without a copy. */
+static void take_record(struct thread_state *thread, struct record *record)
 {
     const uint64_t *body = record->body;
-    struct call_shape *shape = &thread->shapes[record->handle % SHAPE_SLOTS];
+    struct known_call *call = &thread->calls[record->handle % SHAPE_SLOTS];
     switch (record->type) {
     case RECORD_SHAPE:
-        *shape = (struct call_shape){body[0], body[1], body[2], body[3]};
+        learn_call(thread->timeline->references, call,
+                   (struct call_shape){body[0], body[1], body[2], body[3]});
         break;
     case RECORD_CALL:
-        write_next_call(thread, shape, low_half(body[0]), high_half(body[0]));
+        write_next_call(thread, call, low_half(body[0]), high_half(body[0]));
         break;
     case RECORD_BRIEF_CALL:
-        write_next_call(thread, shape, brief_gap(record->handle), brief_duration(record->handle));
+        write_next_call(thread, call, brief_gap(record->handle), brief_duration(record->handle));
         break;
     case RECORD_ARRIVAL:
-        thread->arrivals[record->handle % SHAPE_SLOTS] = (struct arrival){body[0], body[1], body[2]};
+        thread->arrivals[record->handle % SHAPE_SLOTS] =
+            (struct arrival){body[0], body[1], body[2]};
         break;
     case RECORD_NUMBER_BASE:
         thread->number_base = body[0];
         break;
     case RECORD_LONG_CALL:
-        write_call(thread, shape, (struct call_times){body[0], body[1], body[2], body[3], false});
+        write_call(thread, call, body[0], body[1], &(struct call_remarks){body[2], body[3], false});
         break;
     case RECORD_MOMENT:
         timeline_advance_to_tick(thread->timeline, body[0]);
@@ -236,12 +231,21 @@ static void take_record(struct thread_state *thread, const struct record *record
         write_cuda_failure(thread->timeline, record);
         break;
     default:
-        if (!ARRAY_PUSH(&thread->events, *record)) {
-            conversion_fail(ENOMEM);
-        } else if (record->type >= EVENT_IS_BRIEF) {
-            expand(thread, &thread->events.items[thread->events.count - 1]);
+        if (record->type >= EVENT_IS_BRIEF) {
+            expand(thread, record);
         }
+        thread->events.count++;
     }
+}
+
+/* Null if the conversion has failed. */
+static struct record *room_for_record(struct thread_state *thread)
+{
+    if (thread->events.count == thread->events.capacity &&
+        !ARRAY_RESERVE(&thread->events, thread->events.count + 1)) {
+        conversion_fail(ENOMEM);
+    }
+    return conversion_failure == 0 ? &thread->events.items[thread->events.count] : NULL;
 }
 
 /* The process may have died between writing a record and striking its call from the header. */
@@ -253,16 +257,19 @@ static bool lacks_record(const struct thread_state *thread, uint64_t start)
 
 static void write_pending_calls(struct thread_state *thread, const struct stream_header *header)
 {
+    struct references *references = thread->timeline->references;
+    struct known_call known;
     const struct poll_run *polls = &header->polls;
     if (polls->count != 0 && lacks_record(thread, polls->start) &&
         timing_is_plausible(thread->timeline->timing, polls->end)) {
-        write_call(thread, &polls->shape,
-                   (struct call_times){polls->start, polls->end, polls->count, polls->busy, false});
+        learn_call(references, &known, polls->shape);
+        write_call(thread, &known, polls->start, polls->end,
+                   &(struct call_remarks){polls->count, polls->busy, false});
     }
     const struct begun_call *call = &header->calls[place_of_call(header->turn)];
     if (header->turn % 2 == 1 && call->timeline && lacks_record(thread, call->start)) {
-        write_call(thread, &call->shape,
-                   (struct call_times){.start = call->start, .is_unfinished = true});
+        learn_call(references, &known, call->shape);
+        write_call(thread, &known, call->start, 0, &(struct call_remarks){.is_unfinished = true});
     }
 }
 
@@ -275,9 +282,12 @@ static void write_records(struct timeline *timeline, struct stream_reader *reade
     }
     thread->timeline = timeline;
     references_update(timeline->references);
-    struct record record;
-    while (conversion_failure == 0 && stream_reader_next(reader, &record)) {
-        take_record(thread, &record);
+    for (size_t slot = 0; slot < SHAPE_SLOTS; slot++) {
+        thread->calls[slot].region = TRACE_NO_ID;
+    }
+    struct record *record;
+    while ((record = room_for_record(thread)) != NULL && stream_reader_next(reader, record)) {
+        take_record(thread, record);
     }
     if (conversion_failure == 0 && reader->is_complete) {
         write_pending_calls(thread, &reader->header);

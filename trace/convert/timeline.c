@@ -29,19 +29,3 @@ void timeline_end_location(struct timeline *timeline, struct written_location lo
         conversion_fail(ENOMEM);
     }
 }
-
-void timeline_describe_envelope(struct timeline *timeline, uint32_t comm, uint64_t envelope)
-{
-    uint32_t number = reference_comm(timeline->references, comm).number;
-    int32_t peer = (int32_t)low_half(envelope);
-    int32_t tag = (int32_t)high_half(envelope);
-    if (peer != TRACE_NOBODY) {
-        OTF2_AttributeList_AddInt32(timeline->attributes, ATTRIBUTE_PEER, peer);
-    }
-    if (tag != TRACE_NOBODY) {
-        OTF2_AttributeList_AddInt32(timeline->attributes, ATTRIBUTE_TAG, tag);
-    }
-    if (number != TRACE_NO_ID) {
-        OTF2_AttributeList_AddCommRef(timeline->attributes, ATTRIBUTE_COMMUNICATOR, number);
-    }
-}

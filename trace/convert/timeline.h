@@ -3,6 +3,7 @@
 #define TRACE_CONVERT_TIMELINE_H
 
 #include "trace/convert/archive.h"
+#include "trace/convert/attributes.h"
 #include "trace/convert/open_requests.h"
 #include "trace/convert/references.h"
 #include "trace/convert/stream_reader.h"
@@ -45,9 +46,6 @@ static inline uint64_t timeline_advance_to_tick(struct timeline *timeline, uint6
 {
     return timeline_advance(timeline, timing_time(timeline->timing, tick));
 }
-
-/* Adds the attributes of those that are known. */
-void timeline_describe_envelope(struct timeline *timeline, uint32_t comm, uint64_t envelope);
 
 /* The first thread gets a location even if it has no events, as it stands for the rank. `reader`
  * may be null. */

@@ -14,8 +14,10 @@ struct timing {
 
 static inline uint64_t timing_duration(const struct timing *timing, uint64_t ticks)
 {
-    double duration = (double)ticks * timing->nanoseconds_per_tick;
-    return duration < (double)(INT64_MAX / 4) ? (uint64_t)duration : 0;
+    /* Through signed numbers, which take one instruction to convert. */
+    double duration = (double)(int64_t)ticks * timing->nanoseconds_per_tick;
+    return ticks <= INT64_MAX && duration < (double)(INT64_MAX / 4) ? (uint64_t)(int64_t)duration
+                                                                    : 0;
 }
 
 static inline uint64_t timing_time(const struct timing *timing, uint64_t tick)

@@ -7,11 +7,12 @@ import re
 import shutil
 import struct
 import subprocess
+import tarfile
 
 import pytest
-from harness import wait_until
+from harness import ROOT, wait_until
 from rehearsal import JOURNAL, calls, contents, gaps, site, summary_rows, total
-from traces import otf2_print, verify
+from traces import events, otf2_print, verify
 
 HEADER = 4096
 BLOCK = 131072
@@ -230,13 +231,41 @@ def test_a_journal_with_nothing_readable(rehearsal):
 @pytest.mark.parametrize("name", ["1.rank", "1.0.thread"])
 def test_a_newer_journal_is_refused_by_name(rehearsal, name):
     rehearsal.leave_dead_job(2, 1)
-    overwrite(rehearsal.trace / JOURNAL / name, 8, struct.pack("Q", 2))
+    overwrite(rehearsal.trace / JOURNAL / name, 8, struct.pack("Q", 3))
     before = contents(rehearsal.trace)
     done = rehearsal.recover()
     (line,) = done.stderr.splitlines()
     assert done.returncode == 1
-    assert f"{name}' is a journal of version 2, and this mpiferry reads version 1" in line
+    assert f"{name}' is a journal of version 3, and this mpiferry reads up to version 2" in line
     assert contents(rehearsal.trace) == before
+
+
+def shown_in(folder):
+    """All that a result holds, but for the numbers of its definitions."""
+    if (folder / "summary.tsv").exists():
+        return (folder / "summary.tsv").read_text()
+    return gaps(folder), [
+        (event.kind, event.location, event.time, event.fields, event.attributes)
+        for event in events(folder)
+    ]
+
+
+@pytest.mark.parametrize(
+    "scene", ["requests", "communicators", "windows", "gpu", "paused", "killed", "summary"]
+)
+def test_a_journal_of_version_1_is_read_whole(build, tmp_path, scene):
+    """The mpiferry that wrote each journal also made the result in its `expected`."""
+    with tarfile.open(ROOT / "tests/recording/journals-version-1.tar.xz") as archive:
+        for member in archive:
+            if member.isfile() and member.name.startswith(f"{scene}/"):
+                path = tmp_path / member.name
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(archive.extractfile(member).read())
+    old = tmp_path / scene
+    assert struct.unpack_from("8sQ", (old / JOURNAL / "0.rank").read_bytes()) == (b"mpiferry", 1)
+    done = build.mpiferry("recover", old, "-o", tmp_path / "new")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert shown_in(tmp_path / "new") == shown_in(old / "expected")
 
 
 def check_cut_short(rehearsal, done, trace, cause):

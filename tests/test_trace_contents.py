@@ -64,6 +64,24 @@ def test_requests_and_folded_polls(rehearsal):
     assert marks == {0: {"inexact": "1"}, 1: {}}
 
 
+def test_repeated_messages_keep_their_envelopes_and_numbers(rehearsal):
+    trace = verified(rehearsal, 1, "repeats", 1400)
+    assert "1400 messages" in verify(rehearsal.build, trace)
+    posted, sent, received, completed = (
+        events(trace, f"MPI_{kind}")
+        for kind in ("IRECV_REQUEST", "ISEND", "IRECV", "ISEND_COMPLETE")
+    )
+    wanted = [(str(i // 2 % 11), str(i // 2 % 13)) for i in range(1400)]
+    assert [(e["Tag"], e["Length"]) for e in sent] == wanted
+    assert [(e["Tag"], e["Length"]) for e in received] == wanted
+    comms = [re.findall(r"Communicator: .*?<(\d+)>", e.text)[0] for e in sent + received]
+    assert len(set(comms)) == 300
+    assert comms == [comms[i // 2 % 300 * 2] for i in range(1400)] * 2
+    assert [e["Request"] for e in posted] == [e["Request"] for e in received]
+    assert [e["Request"] for e in sent] == [e["Request"] for e in completed]
+    assert len({e["Request"] for e in posted + sent}) == 2800
+
+
 @pytest.mark.parametrize("convert", ["finalize", "later"])
 def test_communicators_and_collectives(rehearsal, convert):
     rehearsal.run(4, "communicators", convert=convert)

@@ -91,6 +91,52 @@ SCENE(requests)
     pthread_join(thread, NULL);
 }
 
+#define REPEATED_COMMS 300
+
+struct repeated_requests {
+    uint64_t send;
+    uint64_t receive;
+    struct trace_message message;
+};
+
+static void *start_repeated(void *argument)
+{
+    struct repeated_requests *requests = argument;
+    enter_with(IRECV, requests->message, MEMORY_HOST);
+    requests->receive = trace_receive_started(&requests->message);
+    trace_leave(PATH_DIRECT);
+    enter_with(ISEND, requests->message, MEMORY_HOST);
+    requests->send = trace_send_started(&requests->message);
+    trace_leave(PATH_DIRECT);
+    return NULL;
+}
+
+/* Argument: how many messages. Each is sent twice, on more communicators than the journal has slots
+ * for, and another thread starts every seventh. */
+SCENE(repeats)
+{
+    uint32_t comms[REPEATED_COMMS];
+    struct trace_members own = {&peers.rank, 1};
+    for (uint64_t i = 0; i < REPEATED_COMMS; i++) {
+        comms[i] = trace_define_comm(2 + i, world, own, (struct trace_members){0});
+    }
+    for (int i = 0; i < number_argument(0); i++) {
+        struct repeated_requests requests = {
+            .message = {comms[i / 2 % REPEATED_COMMS], 0, i / 2 % 11, (uint64_t)(i / 2 % 13)}};
+        if (i % 7 == 6) {
+            pthread_t thread;
+            EXPECT(pthread_create(&thread, NULL, start_repeated, &requests) == 0);
+            pthread_join(thread, NULL);
+        } else {
+            start_repeated(&requests);
+        }
+        enter(WAIT);
+        trace_receive_ended(requests.receive, &requests.message);
+        trace_send_ended(requests.send);
+        trace_leave(PATH_NONE);
+    }
+}
+
 static void broadcast(uint32_t comm, int32_t root, uint64_t sent, uint64_t received)
 {
     enter(BCAST);

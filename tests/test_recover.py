@@ -257,10 +257,10 @@ def test_a_journal_of_version_1_is_read_whole(build, tmp_path, scene):
     """The mpiferry that wrote each journal also made the result in its `expected`."""
     with tarfile.open(ROOT / "tests/recording/journals-version-1.tar.xz") as archive:
         for member in archive:
-            if member.isfile() and member.name.startswith(f"{scene}/"):
+            if member.name.startswith(f"{scene}/") and (file := archive.extractfile(member)):
                 path = tmp_path / member.name
                 path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_bytes(archive.extractfile(member).read())
+                path.write_bytes(file.read())
     old = tmp_path / scene
     assert struct.unpack_from("8sQ", (old / JOURNAL / "0.rank").read_bytes()) == (b"mpiferry", 1)
     done = build.mpiferry("recover", old, "-o", tmp_path / "new")

@@ -1,5 +1,6 @@
 """Options, markers and fixtures. The same built programs run on either driver and launcher."""
 
+import re
 import shlex
 import shutil
 import tempfile
@@ -22,6 +23,21 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     for mpi in MPIS:
         add(f"--{mpi}-launcher", default=f"mpiexec.{mpi}", help=f"starts {mpi} jobs, given -n N")
     add("--rank-wrapper", default="", help="a command around each rank, such as a sanitizer")
+    add(
+        "--setting",
+        action="append",
+        default=[],
+        metavar="MPIFERRY_NAME=VALUE",
+        help="a variable for every job, unless its test sets the same one",
+    )
+
+
+def settings_of(config: pytest.Config) -> dict[str, str]:
+    words = config.getoption("--setting")
+    for word in words:
+        if not re.fullmatch(r"MPIFERRY_\w+=.*", word):
+            raise pytest.UsageError(f"--setting takes MPIFERRY_NAME=VALUE, not {word}")
+    return dict(word.split("=", 1) for word in words)
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -32,7 +48,7 @@ def pytest_configure(config: pytest.Config) -> None:
         link = Path(folder.name, "build")
         link.symlink_to(path)
         path = link
-    config.stash[BUILD] = Build(path, config.getoption("--driver"))
+    config.stash[BUILD] = Build(path, config.getoption("--driver"), settings_of(config))
 
 
 def build_of(config: pytest.Config) -> Build:

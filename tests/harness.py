@@ -60,6 +60,7 @@ class Build:
 
     path: Path
     driver: str = "sim"
+    job_settings: Variables = field(default_factory=dict)
 
     @property
     def command(self) -> Path:
@@ -230,6 +231,7 @@ class Job:
         logs = self.folder / f"logs-{len(self.started)}"
         logs.mkdir()
         variables = {**self.launcher_variables(logs), **self.build.environment()}
+        variables |= self.build.job_settings
         variables["MPIFERRY_OUTPUT"] = str(self.folder / f"trace-{len(self.started)}")
         variables |= {**(env or {}), "TEST_JOB_LOGS": str(logs)}
 

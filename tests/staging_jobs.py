@@ -14,6 +14,9 @@ from traces import events, verify
 
 PYTHON = Path(os.environ.get("TEST_PYTHON", sys.executable))
 
+# Whether a message takes a short cut can depend on which rank is first to get there.
+PLAIN_PATH = ["--short-cuts", "off"]
+
 
 def run_verified(job: Job, program: str | Path, *arguments: Word, **options: Any) -> Result:
     """Each case named must report success, and the layer must have had nothing to warn of."""

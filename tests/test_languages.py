@@ -2,19 +2,20 @@
 
 import pytest
 from harness import ROOT, Job, Result
-from staging_jobs import PYTHON, calls_of, paths_of, require_mpi4py, run_verified
+from staging_jobs import PLAIN_PATH, PYTHON, calls_of, paths_of, require_mpi4py, run_verified
 from traces import definitions, events
 
 pytestmark = pytest.mark.cuda
 
 
-def story(result: Result) -> list[list[object]]:
+def story(result: Result, *left_out: str) -> list[list[object]]:
     """Each rank's events, without what differs from run to run."""
     locations = definitions(result.trace, "LOCATION")
     told: dict[int, list[object]] = {at.id: [] for at in locations if at["Type"] == "CPU_THREAD"}
     for event in events(result.trace):
         if event.location in told:
-            event.attributes.pop("call_site", None)
+            for name in ("call_site", *left_out):
+                event.attributes.pop(name, None)
             told[event.location].append((event.kind, event.fields, event.attributes))
     return [told[location] for location in sorted(told)]
 
@@ -23,10 +24,12 @@ def test_each_fortran_binding_is_staged_and_gives_the_events_of_c(job):
     programs = ["fortran_mpif_h", "fortran_use_mpi", "fortran_mpi_f08"]
     if not all(job.program(name).exists() for name in programs):
         pytest.skip("no Fortran compiler that suits this MPI was found")
-    twin = run_verified(job, "fortran_twin")
+    twin = run_verified(job, "fortran_twin", flags=PLAIN_PATH)
     assert calls_of(twin, "MPI_Alltoallw") == 2
     for name in programs:
-        assert story(run_verified(job, name)) == story(twin), name
+        assert story(run_verified(job, name, flags=PLAIN_PATH)) == story(twin), name
+        by_short_cuts = run_verified(job, name, flags=["--short-cuts", "on"])
+        assert story(by_short_cuts, "path") == story(twin, "path"), name
 
 
 def run_python(job: Job, arrays: str, *modules: str) -> None:

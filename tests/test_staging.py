@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from staging_jobs import calls_of, paths_of, run_verified, run_with_reports
+from staging_jobs import PLAIN_PATH, calls_of, paths_of, run_verified, run_with_reports
 from traces import definitions
 
 pytestmark = pytest.mark.cuda
@@ -16,7 +16,7 @@ def test_a_device_program_crashes_without_the_layer_and_passes_with_it(job):
         pytest.skip("this MPI is CUDA-aware")
     assert plain.returncode != 0 and "ok ring" not in plain.stdout
     result = run_verified(job, "ring", "ring")
-    assert paths_of(result) == {"pinned"}
+    assert paths_of(result) in ({"pinned"}, {"shared"}, {"pinned", "shared"})
     assert "ACCELERATOR" in {group["Type"] for group in definitions(result.trace, "LOCATION_GROUP")}
     assert 0 < len(result.rank_stderr[0].splitlines()) <= 5
     assert result.rank_stderr[1] == ""
@@ -95,12 +95,17 @@ def test_sync_device(job):
 
 @pytest.mark.sim
 def test_memory_is_pinned_when_first_needed_and_then_reused(job):
-    run_verified(job, "staging", "host_messages_pin_nothing", "nothing_is_pinned_after_warming_up")
+    cases = ["host_messages_pin_nothing", "nothing_is_pinned_after_warming_up"]
+    run_verified(job, "staging", *cases, flags=PLAIN_PATH)
+    run_verified(job, "staging", *cases, "--late=8", flags=["--short-cuts", "on"])
 
 
-def test_more_is_pending_than_may_be_pinned(job):
+@pytest.mark.parametrize("short_cuts", ["off", "on"])
+def test_more_is_pending_than_may_be_pinned(job, short_cuts):
     arguments = ["more_is_pending_than_may_be_pinned", f"--limit={1 << 20}"]
-    result = run_verified(job, "staging", *arguments, flags=["--pinned-limit", "1MiB"])
+    arguments += [f"--borrowed={(1 << 20) // 8}"] if short_cuts == "on" else []
+    flags = ["--pinned-limit", "1MiB", "--short-cuts", short_cuts]
+    result = run_verified(job, "staging", *arguments, flags=flags)
     assert {"pinned", "pageable"} <= paths_of(result)
 
 

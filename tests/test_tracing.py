@@ -80,7 +80,7 @@ def test_fortran_gets_its_own_lines(job):
 
 @pytest.mark.cuda
 def test_buffer_kinds_paths_and_copies(job):
-    trace = job.run("recorded_gpu", flags=["--stage", "always"]).trace
+    trace = job.run("recorded_gpu", flags=["--stage", "always", "--short-cuts", "off"]).trace
     verify(job.build, trace)
     entered = [call.attributes for call in calls(trace, "MPI_Send")]
     assert [(call["memory_kind"], call["bytes"]) for call in entered] == [

@@ -5,6 +5,7 @@
 #include "intercept/stage/requests.h"
 #include "intercept/stage/scope.h"
 #include "intercept/stage/shortcut/route.h"
+#include "intercept/stage/shortcut/truncation.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -177,7 +178,14 @@ static int raise_own_errors(struct claim *claim, int error, bool copies_failed)
     if (error != MPI_SUCCESS || failed == NULL) {
         return error;
     }
-    return operation_fail(failed->operation, many ? MPI_ERR_IN_STATUS : failed->error);
+    if (failed->error != MPI_ERR_TRUNCATE) {
+        return operation_fail(failed->operation, many ? MPI_ERR_IN_STATUS : failed->error);
+    }
+    const struct comm *comm = failed->operation->comm;
+    return truncation_raise(comm != NULL ? comm->handle : MPI_COMM_NULL,
+                            many                         ? TRUNCATED_IN_STATUS
+                            : completion->keeps_requests ? TRUNCATED_IN_GET_STATUS
+                                                         : TRUNCATED_IN_COMPLETION);
 }
 
 static int invoke(struct completion_call *completion)

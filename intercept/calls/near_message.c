@@ -127,6 +127,7 @@ static int add_landing(struct plan *plan, struct message_call *message)
     if (operation->landing == NULL) {
         return MPI_ERR_NO_MEM;
     }
+    operation->landing->is_for_matched_message = message->message != NULL;
     if (message->replaces && landing_is_in_spare(operation->landing)) {
         message->send = (struct operand){.buffer = to.host, .count = (MPI_Count)to.room};
         message->call.invoke = invoke_with_two_buffers;

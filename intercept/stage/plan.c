@@ -4,6 +4,7 @@
 #include "intercept/stage/layer.h"
 #include "intercept/stage/requests.h"
 #include "intercept/stage/scope.h"
+#include "intercept/stage/shortcut/truncation.h"
 
 #include <stdlib.h>
 
@@ -132,8 +133,15 @@ static int run_blocking(struct plan *plan, struct call *call)
         is_sound &= parcel_send(parcel, NULL);
     }
     parcel_free(parcel);
-    own_error = is_sound ? own_error : MPI_ERR_OTHER;
-    return error == MPI_SUCCESS && own_error != MPI_SUCCESS ? call_fail(call, own_error) : error;
+    if (error != MPI_SUCCESS || (is_sound && own_error == MPI_SUCCESS)) {
+        return error;
+    }
+    if (!is_sound) {
+        return call_fail(call, MPI_ERR_OTHER);
+    }
+    return truncation_raise(call->comm, operation->landing->is_for_matched_message
+                                            ? TRUNCATED_IN_COMPLETION
+                                            : TRUNCATED_IN_RECEIVE);
 }
 
 /* An operation that is complete at once may share its handle, so that the program's wait for it

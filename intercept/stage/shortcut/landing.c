@@ -3,6 +3,7 @@
 #include "intercept/stage/events.h"
 #include "intercept/stage/layer.h"
 #include "intercept/stage/shortcut/imports.h"
+#include "intercept/stage/shortcut/truncation.h"
 #include "intercept/stage/waiting.h"
 
 #include <limits.h>
@@ -157,7 +158,7 @@ static void note_length(struct landing *landing, uint64_t length)
 {
     landing->corrects_status = true;
     landing->is_truncated = length > landing->to.room;
-    landing->count = landing->is_truncated ? landing->to.room : length;
+    landing->count = bytes_counted(length, landing->to.room);
 }
 
 static uint64_t length_by_marks(const struct landing *landing)
@@ -177,7 +178,7 @@ static void move_from_spare(struct landing *landing, const struct outcome *outco
     if (length > landing->to.room) {
         note_length(landing, length);
         landing->is_truncated = !outcome->truncated;
-        length = landing->to.room;
+        length = bytes_delivered(length, landing->to.room);
     }
     if (length > 0) {
         memcpy(landing->to.host, landing->spare, length);

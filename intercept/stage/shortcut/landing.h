@@ -9,6 +9,7 @@ struct landing {
     struct comm *comm; /* held; null for a matched message of which nothing is known */
     int source;
     int tag;
+    bool is_for_matched_message;
     struct destination to;
     char *head; /* what the MPI is given */
     MPI_Datatype long_type;

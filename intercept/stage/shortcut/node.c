@@ -52,7 +52,9 @@ static void settle(const struct card *cards, struct board *board)
     node.pinned_slots.start = (char *)board;
     node.pinned_slots.size = ring_start(node.count);
     node.can_spill = shared_may_grow_to(spill_offset(CARD_COUNT));
-    gpu_set_pinned_aside(own->ring_size);
+    uint64_t pinned = own->ring_size + node.pinned_slots.size;
+    node.pinned_slots.is_refused = pinned > settings.pinned_limit;
+    gpu_set_pinned_aside(node.pinned_slots.is_refused ? own->ring_size : pinned);
     layer.has_neighbours = true;
 }
 

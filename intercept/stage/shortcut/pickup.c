@@ -3,6 +3,7 @@
 #include "common/log.h"
 #include "intercept/stage/shortcut/imports.h"
 #include "intercept/stage/shortcut/spill.h"
+#include "intercept/stage/shortcut/truncation.h"
 #include "intercept/stage/waiting.h"
 
 #include <string.h>
@@ -167,7 +168,7 @@ static void release(struct gpu_sequel *sequel)
 
 void pickup_fetch(struct pickup *pickup, const struct destination *to, struct gpu_batch *batch)
 {
-    uint64_t bytes = pickup->bytes < to->room ? pickup->bytes : to->room;
+    uint64_t bytes = bytes_delivered(pickup->bytes, to->room);
     enum slot_state state = claim(pickup->card);
     pickup->path = state == SLOT_SPILLED ? PATH_PAGEABLE : pickup->card->path;
     if (state == SLOT_SHARED) {

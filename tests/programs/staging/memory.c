@@ -117,6 +117,7 @@ static uint64_t allocations(void)
     return total;
 }
 
+/* With --late=N that many may still come: when a ring grows depends on the other rank's pace. */
 CASE_ON_REQUEST(nothing_is_pinned_after_warming_up)
 {
     struct buffer out = incoming(1 << 19), in = incoming(1 << 19);
@@ -129,19 +130,21 @@ CASE_ON_REQUEST(nothing_is_pinned_after_warming_up)
         MPI_Allreduce(out.data, in.data, LARGE, MPI_BYTE, MPI_BOR, MPI_COMM_WORLD);
     }
     CHECK(warm > 0);
-    CHECK_EQUAL(allocations(), warm);
+    CHECK(allocations() - warm <= (uint64_t)option_number("late", 0));
     buffer_free(out);
     buffer_free(in);
 }
 
-/* For a run with a limit on pinned memory, which --limit=BYTES repeats. */
+/* For a run with a limit on pinned memory, which --limit=BYTES repeats. --borrowed=BYTES is the
+ * neighbour's ring, which this rank pins too but which counts as the neighbour's. */
 CASE_ON_REQUEST(more_is_pending_than_may_be_pinned)
 {
     size_t limit = option_number("limit", 0);
     struct buffer out = incoming(4 * limit + (1 << 20)), in = incoming(out.size);
     post_a_window(out, in, 256);
     post_a_window(out, in, 1);
-    CHECK(!SIM(sim_pinned_bytes) || SIM(sim_pinned_bytes)() <= limit);
+    CHECK(!SIM(sim_pinned_bytes) ||
+          SIM(sim_pinned_bytes)() <= limit + option_number("borrowed", 0));
     buffer_free(out);
     buffer_free(in);
     out = incoming(SCATTERED_SPAN);

@@ -1,0 +1,60 @@
+#include "intercept/stage/shortcut/truncation.h"
+
+#include "intercept/stage/errors.h"
+#include "intercept/stage/layer.h"
+
+#ifdef OPEN_MPI
+enum {
+    IS_OPEN_MPI = true,
+    COMPLETIONS_RAISE_ON_WORLD = false
+};
+#else
+enum {
+    IS_OPEN_MPI = false,
+    COMPLETIONS_RAISE_ON_WORLD = MPICH_NUMVERSION < 40100000
+};
+#endif
+
+enum {
+    TRIAL_TAG = 1
+};
+
+static bool mpi_keeps_what_fits;
+
+/* MPICH drops the whole message on some of its transports. */
+static void try_mpi(void)
+{
+    char out[2] = {1, 1};
+    char in = 0;
+    pmpi.Sendrecv(out, sizeof out, MPI_BYTE, layer.rank, TRIAL_TAG, &in, sizeof in, MPI_BYTE,
+                  layer.rank, TRIAL_TAG, layer.comm, MPI_STATUS_IGNORE);
+    mpi_keeps_what_fits = in != 0;
+}
+
+uint64_t bytes_delivered(uint64_t length, uint64_t room)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (length <= room) {
+        return length;
+    }
+    return IS_OPEN_MPI || (pthread_once(&once, try_mpi), mpi_keeps_what_fits) ? room : 0;
+}
+
+uint64_t bytes_counted(uint64_t length, uint64_t room)
+{
+    return IS_OPEN_MPI ? length : bytes_delivered(length, room);
+}
+
+int truncation_raise(MPI_Comm comm, enum truncation_report report)
+{
+    if (IS_OPEN_MPI && report == TRUNCATED_IN_GET_STATUS) {
+        return MPI_SUCCESS; /* it leaves that to the wait */
+    }
+    int error = report == TRUNCATED_IN_STATUS ? MPI_ERR_IN_STATUS : MPI_ERR_TRUNCATE;
+    struct call owner = {
+        .comm = COMPLETIONS_RAISE_ON_WORLD && report != TRUNCATED_IN_RECEIVE ? MPI_COMM_NULL : comm,
+        .win = MPI_WIN_NULL,
+        .file = MPI_FILE_NULL};
+    call_fail(&owner, IS_OPEN_MPI ? MPI_ERR_TRUNCATE : error);
+    return error;
+}

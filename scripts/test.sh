@@ -3,6 +3,7 @@
 # Usage: scripts/test.sh [--prebuilt] [PYTEST OPTIONS]
 #   --prebuilt       install and build nothing, as on a GPU host that was given the binaries
 #   --driver=gpu     use the real driver, not the simulated one
+#   --alone          nothing else uses the GPU, so the tests that measure its memory may run
 #   --setting=MPIFERRY_SHORT_CUTS=off   give every job that variable
 #   --mpi=mpich      one MPI only; --mpich-launcher=CMD and --openmpi-launcher=CMD start its jobs
 set -euo pipefail

@@ -23,6 +23,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     for mpi in MPIS:
         add(f"--{mpi}-launcher", default=f"mpiexec.{mpi}", help=f"starts {mpi} jobs, given -n N")
     add("--rank-wrapper", default="", help="a command around each rank, such as a sanitizer")
+    add("--alone", action="store_true", help="nothing else uses the GPU: run the tests marked so")
     add(
         "--setting",
         action="append",
@@ -72,6 +73,8 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
         pytest.skip("needs a build with CUDA")
     if "gpu" in markers and build.driver != "gpu":
         pytest.skip("needs a real GPU (--driver gpu)")
+    if "alone" in markers and build.driver == "gpu" and not item.config.getoption("--alone"):
+        pytest.skip("needs the GPU to itself (--alone)")
     if "sim" in markers and build.driver != "sim":
         pytest.skip("needs the simulated driver (--driver sim)")
 

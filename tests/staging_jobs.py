@@ -64,7 +64,8 @@ def run_with_reports(
     """Also returns the simulated driver's report on each process that used it."""
     folder = job.folder / "reports"
     folder.mkdir()
-    result = job.run(program, *arguments, env={"CUDA_SIM_REPORT": str(folder)}, **options)
+    variables = {**options.pop("env", {}), "CUDA_SIM_REPORT": str(folder)}
+    result = job.run(program, *arguments, env=variables, **options)
     return result, [json.loads(path.read_text()) for path in folder.iterdir()]
 
 

@@ -8,7 +8,7 @@ pytestmark = pytest.mark.cuda
 
 
 def test_invalid_arguments_and_truncation_fail_as_on_the_plain_mpi(job):
-    cases = ["invalid_arguments", "truncated_messages"]
+    cases = ["invalid_arguments", "a_refused_exchange_leaves_nothing_behind", "truncated_messages"]
     write_transcript(job, "errors", *cases)
     result = job.run("errors", *cases, "--compare=.")
     assert result.stdout == "".join(f"ok {case}\n" for case in cases)

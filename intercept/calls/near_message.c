@@ -12,6 +12,17 @@ static bool is_valid(const struct comm *comm, struct envelope envelope, bool may
            shown.tag != TRACE_NOBODY;
 }
 
+/* The MPI must be left to refuse a bad type or a null buffer, which a landing would hide. */
+static bool is_for_mpi_to_refuse(const struct use *use)
+{
+    struct type_facts facts;
+    if (use->bytes_written > 0 && use->operand->buffer != NULL) {
+        return false;
+    }
+    return !datatype_facts(use->operand->type, &facts) ||
+           (use->bytes_written > 0 && facts.true_lower == 0);
+}
+
 /* A descriptor may leave only in a call that the MPI will accept, and whose request, if it has one,
  * stands for the send alone. */
 static bool may_take_short_cut(const struct plan *plan, const struct message_call *message)
@@ -21,7 +32,8 @@ static bool may_take_short_cut(const struct plan *plan, const struct message_cal
            !call->nested && is_valid(plan->comm, message->to, false) &&
            (call->mode == CALL_BLOCKING || call->request != NULL) &&
            (!message->receives ||
-            (call->mode == CALL_BLOCKING && is_valid(plan->comm, message->from, true)));
+            (call->mode == CALL_BLOCKING && is_valid(plan->comm, message->from, true) &&
+             (!plan->receive.writes || !is_for_mpi_to_refuse(&plan->receive))));
 }
 
 static int keep_order(struct plan *plan, struct message_call *message, struct label label)
@@ -133,17 +145,6 @@ static int add_landing(struct plan *plan, struct message_call *message)
         message->call.invoke = invoke_with_two_buffers;
     }
     return MPI_SUCCESS;
-}
-
-/* The MPI must be left to refuse a bad type or a null buffer, which a landing would hide. */
-static bool is_for_mpi_to_refuse(const struct use *use)
-{
-    struct type_facts facts;
-    if (use->bytes_written > 0 && use->operand->buffer != NULL) {
-        return false;
-    }
-    return !datatype_facts(use->operand->type, &facts) ||
-           (use->bytes_written > 0 && facts.true_lower == 0);
 }
 
 static bool needs_landing(struct plan *plan, const struct message_call *message)

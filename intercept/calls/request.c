@@ -62,6 +62,10 @@ static void prepare(struct operation *operation, struct call *call, struct gpu_b
             near_message_pack(operation);
         }
     }
+    /* Now, so that no send after it in this call takes the slot that its length names. */
+    if (operation->order != NULL && operation->parcel == NULL) {
+        slots_note_plain(&operation->order->label);
+    }
     operation_prepare(operation, call, batch);
 }
 
@@ -88,13 +92,6 @@ static int begin_all(struct call *call, struct operation *const *operations, int
     return is_ready ? MPI_SUCCESS : operation_fail(blamed, MPI_ERR_OTHER);
 }
 
-static void note_if_plain(const struct operation *operation)
-{
-    if (operation != NULL && operation->order != NULL && operation->parcel == NULL) {
-        slots_note_plain(&operation->order->label);
-    }
-}
-
 /* One by one if any has a parcel, so that messages keep their order. `*started` is how many did. */
 static int start_in_mpi(struct call *call, struct operation *const *operations, int count,
                         int *started)
@@ -104,13 +101,10 @@ static int start_in_mpi(struct call *call, struct operation *const *operations, 
         has_parcels |= operations[i] != NULL && operations[i]->parcel != NULL;
     }
     int error = MPI_SUCCESS;
-    for (int i = 0; i < count && error == MPI_SUCCESS; i++) {
-        note_if_plain(operations[i]);
-        if (has_parcels) {
-            bool is_parcel = operations[i] != NULL && operations[i]->parcel != NULL;
-            error = is_parcel ? near_message_start(operations[i]) : pmpi.Start(&call->request[i]);
-            *started += error == MPI_SUCCESS;
-        }
+    for (int i = 0; has_parcels && i < count && error == MPI_SUCCESS; i++) {
+        bool is_parcel = operations[i] != NULL && operations[i]->parcel != NULL;
+        error = is_parcel ? near_message_start(operations[i]) : pmpi.Start(&call->request[i]);
+        *started += error == MPI_SUCCESS;
     }
     if (!has_parcels && (error = call_invoke(call)) == MPI_SUCCESS) {
         *started = count;

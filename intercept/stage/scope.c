@@ -1,6 +1,7 @@
 #include "intercept/stage/scope.h"
 
 #include "intercept/stage/orphans.h"
+#include "intercept/stage/shortcut/imports.h"
 
 THREAD_LOCAL struct inside inside;
 
@@ -11,6 +12,9 @@ void scope_close(struct scope *scope)
     if (atomic_load_explicit(&orphan_count, memory_order_acquire) != 0 && !call->nested &&
         (call->recorded || !trace_is_on)) {
         orphans_poll();
+    }
+    if (atomic_load_explicit(&imports_have_begun, memory_order_relaxed) && !call->nested) {
+        shortcuts_unmap_freed();
     }
     if (call->recorded && call->found_nothing) {
         trace_leave_failed_poll();

@@ -4,6 +4,8 @@
 
 #include "common/thread.h"
 #include "intercept/mpi/functions.h"
+#include "intercept/stage/shortcut/exports.h"
+#include "intercept/stage/shortcut/upkeep.h"
 
 /* What the thread is inside. It holds no pointer, since a handler may leave by longjmp. */
 struct inside {
@@ -25,6 +27,9 @@ static inline struct scope scope_open(struct call *call)
     inside.a_call = true;
     inside.handed_to_tool =
         call->target != routes[call->function].own ? 1 + (int)call->function : 0;
+    if (atomic_load_explicit(&exports_have_begun, memory_order_relaxed) && !call->nested) {
+        shortcuts_report_freed();
+    }
     return scope;
 }
 

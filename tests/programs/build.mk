@@ -6,7 +6,7 @@
 # libNAME.c becomes libNAME.so. Without CUDA, whatever includes a header that needs it is left out.
 FORTRAN ?= $(shell command -v gfortran)
 FORTRAN := $(FORTRAN)
-SMOKE_PROGRAMS += draws staging windows late_cuda support_queries sessions_only offspring
+SMOKE_PROGRAMS += draws staging short_cuts windows late_cuda support_queries sessions_only offspring
 
 program_folder := tests/programs
 program_sources := $(filter-out $(program_folder)/support/%, \

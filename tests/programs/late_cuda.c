@@ -52,6 +52,56 @@ CASE_ON_REQUEST(on_a_driver_loaded_now)
     CHECK_EQUAL(one, previous_rank);
 }
 
+/* The old receives must get no descriptor that they would mistake, and must not keep the short cuts
+ * closed once they are gone. Every other word of theirs is a gap. */
+CASE_ON_REQUEST(receives_wait_while_the_driver_is_loaded)
+{
+    enum {
+        WORDS = 100,
+        WAYS = 4
+    };
+    int in[WAYS][2 * WORDS] = {0}, out[WORDS];
+    MPI_Datatype sparse;
+    MPI_Type_vector(WORDS, 1, 2, MPI_INT, &sparse);
+    MPI_Type_commit(&sparse);
+    MPI_Request requests[WAYS], sending;
+    MPI_Irecv(in[0], WORDS, MPI_INT, MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &requests[0]);
+    MPI_Irecv(in[1], 1, sparse, previous_rank, 1, MPI_COMM_WORLD, &requests[1]);
+    MPI_Recv_init(in[2], WORDS, MPI_INT, previous_rank, 2, MPI_COMM_WORLD, &requests[2]);
+    MPI_Recv_init(in[3], 1, sparse, previous_rank, 3, MPI_COMM_WORLD, &requests[3]);
+    void *driver = dlopen(DRIVER, RTLD_NOW | RTLD_LOCAL), *context, *words;
+    CHECK(driver);
+    DRIVER_CALL(cuInit, (unsigned), 0);
+    DRIVER_CALL(cuDevicePrimaryCtxRetain, (void **, int), &context, 0);
+    DRIVER_CALL(cuCtxSetCurrent, (void *), context);
+    DRIVER_CALL(cuMemAlloc_v2, (void **, size_t), &words, sizeof out);
+    static const int ways[] = {2, 0, 1, 3, 2, 2, 2};
+    for (int round = 0; round < COUNT_OF(ways); round++) {
+        int way = ways[round];
+        for (int i = 0; i < WORDS; i++) {
+            out[i] = 1000 * round + i;
+        }
+        DRIVER_CALL(cuMemcpy, (void *, void *, size_t), words, out, sizeof out);
+        DRIVER_CALL(cuStreamSynchronize, (void *), NULL);
+        if (way >= 2) {
+            MPI_Start(&requests[way]);
+        }
+        MPI_Barrier(MPI_COMM_WORLD);
+        MPI_Isend(words, WORDS, MPI_INT, next_rank, way, MPI_COMM_WORLD, &sending);
+        MPI_Wait(&requests[way], MPI_STATUS_IGNORE);
+        MPI_Wait(&sending, MPI_STATUS_IGNORE);
+        for (int i = 0; i < 2 * WORDS; i++) {
+            bool is_gap = way % 2 ? i % 2 : i >= WORDS;
+            CHECK_EQUAL(in[way][i], is_gap ? 0 : out[way % 2 ? i / 2 : i]);
+        }
+        if (way == 3) {
+            MPI_Request_free(&requests[way]);
+        }
+    }
+    MPI_Request_free(&requests[2]);
+    MPI_Type_free(&sparse);
+}
+
 int main(int argc, char **argv)
 {
     int code = cases_main(argc, argv, MPI_THREAD_SINGLE);

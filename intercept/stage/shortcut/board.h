@@ -75,7 +75,8 @@ enum export_state {
 /* One neighbour's place on the board. */
 struct guest {
     _Alignas(CACHE_LINE) _Atomic bool accepts;
-    _Atomic bool has_news; /* an export is asked for or stale */
+    _Atomic bool has_asked; /* some export has come into that state */
+    _Atomic bool has_stale;
     struct gpu_identity gpu;
     _Atomic uint8_t exports[EXPORT_COUNT];
 };

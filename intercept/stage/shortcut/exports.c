@@ -26,6 +26,8 @@ struct entry {
     int holds;
 };
 
+atomic_bool exports_have_begun;
+
 static struct entry entries[EXPORT_COUNT];
 static int entry_end;
 static uint64_t spent;
@@ -37,7 +39,7 @@ static bool take_back(struct guest *guest, int export)
     uint8_t state = guest->exports[export];
     if (state == EXPORT_MAPPED) {
         guest->exports[export] = EXPORT_STALE;
-        guest->has_news = true;
+        guest->has_stale = true;
     }
     return state == EXPORT_UNKNOWN ||
            ((state == EXPORT_ASKED || state == EXPORT_REFUSED) &&
@@ -72,8 +74,8 @@ static void sweep(bool needs_room)
 
 bool exports_sweep_is_due(void)
 {
-    static uint64_t due;
-    uint64_t now = entry_end > 0 ? trace_clock() : 0;
+    static _Atomic uint64_t due;
+    uint64_t now = trace_clock();
     if (now <= due) {
         return false;
     }
@@ -126,6 +128,7 @@ static int add(struct gpu_allocation allocation, struct memory memory, bool is_r
                                          .allocation = allocation,
                                          .cost = offer.is_made ? cost : 0};
         spent += entries[export].cost;
+        exports_have_begun = true;
         entry_end = export < entry_end ? entry_end : export + 1;
     }
     return export;
@@ -158,7 +161,7 @@ int exports_hold(struct gpu_allocation allocation, struct memory memory, int rec
     uint8_t state = guest->exports[export];
     if (state == EXPORT_UNKNOWN) {
         guest->exports[export] = EXPORT_ASKED;
-        guest->has_news = true;
+        guest->has_asked = true;
     }
     entry->holds += state == EXPORT_MAPPED;
     return state == EXPORT_MAPPED ? export : -1;

@@ -5,6 +5,10 @@
 
 #include "intercept/cuda/sharing.h"
 
+#include <stdatomic.h>
+
+extern atomic_bool exports_have_begun;
+
 /* The export of an allocation if the receiver has mapped it, and then it is held. Otherwise -1, and
  * an allocation that keeps coming is shown to the receiver. A ring's segments are outside the
  * budget. */
@@ -12,7 +16,7 @@ int exports_hold(struct gpu_allocation allocation, struct memory memory, int rec
                  bool is_ring);
 void exports_let_go(int export);
 
-/* True now and then, if there are exports. */
+/* True now and then. This one needs no lock. */
 bool exports_sweep_is_due(void);
 
 /* Has the neighbours unmap what the program has freed. */

@@ -95,24 +95,39 @@ static bool answer(int sender, struct guest *guest, struct memory near)
     return true;
 }
 
-void imports_tend(struct memory near)
+/* Without `near` it only unmaps. */
+static void visit_boards(const struct memory *near)
 {
     for (int i = 0; i < node.count; i++) {
         struct board *board = node.ranks[i].board;
-        if (board == NULL || !board->guests[node.self].has_news) {
+        if (board == NULL) {
             continue;
         }
         struct guest *guest = &board->guests[node.self];
+        _Atomic bool *has_news = near != NULL ? &guest->has_asked : &guest->has_stale;
+        if (!*has_news) {
+            continue;
+        }
         layer_lock(&lock);
         if (trace_clock() >= next_try) {
-            guest->has_news = false;
-            if (!answer(i, guest, near)) {
-                guest->has_news = true;
+            *has_news = false;
+            if (!(near != NULL ? answer(i, guest, *near) : close_stale(i, guest))) {
+                *has_news = true;
                 next_try = trace_clock() + RETRY_AFTER_NS;
             }
         }
         layer_unlock(&lock);
     }
+}
+
+void imports_tend(struct memory near)
+{
+    visit_boards(&near);
+}
+
+void imports_close_stale(void)
+{
+    visit_boards(NULL);
 }
 
 struct import imports_find(int sender, int export, struct memory near)

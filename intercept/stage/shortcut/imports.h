@@ -15,8 +15,11 @@ struct import {
     bool is_on_own_gpu;
 };
 
-/* Maps what the neighbours have asked for, into the context of `near`, and unmaps what is stale. */
+/* Maps what the neighbours have asked for, into the context of `near`. */
 void imports_tend(struct memory near);
+
+/* Unmaps what they have freed, unless the GPU is busy. */
+void imports_close_stale(void);
 
 /* Of an export that an offer names. `near` is where the data are to go. */
 struct import imports_find(int sender, int export, struct memory near);

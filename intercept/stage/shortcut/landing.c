@@ -134,16 +134,16 @@ static bool find_by_length(struct pickup *pickup, const struct comm *comm, const
                                               length, status->MPI_TAG, comm->key);
 }
 
-/* The length is asked first: benchmarks post many receives on one buffer. */
+/* The length is asked first: benchmarks post many receives on one buffer. A descriptor always fits,
+ * and the count of a truncated message may be anything. */
 static void identify(struct landing *landing, const struct outcome *outcome)
 {
     struct pickup found;
     if (landing->is_fetched) {
         return;
     }
-    if (outcome->status != NULL &&
-        find_by_length(&found, landing->comm, outcome->status, outcome->bytes) &&
-        !found.card->has_twin) {
+    if (outcome->status != NULL && !outcome->truncated &&
+        find_by_length(&found, landing->comm, outcome->status, outcome->bytes) && !found.has_twin) {
         landing->pickup = found;
         found.card->is_matched = true;
     } else if (outcome->status == NULL ||
@@ -294,16 +294,15 @@ void landings_correct_probe(const struct comm *comm, MPI_Status *status, bool ma
     if (!find_by_length(&found, comm, status, (uint64_t)length)) {
         return;
     }
-    uint64_t ticket = found.card->ticket;
     uint64_t deadline = trace_clock() + LANDING_PATIENCE_NS;
     unsigned rounds = 0;
-    while (found.card->has_twin && !found.card->is_matched &&
-           may_be_landing_elsewhere(comm, status) && trace_clock() < deadline) {
+    while (found.has_twin && !found.card->is_matched && may_be_landing_elsewhere(comm, status) &&
+           trace_clock() < deadline) {
         wait_a_little(&rounds);
     }
     bool was_matched =
         matches ? atomic_exchange(&found.card->is_matched, true) : found.card->is_matched;
-    if (!found.card->has_twin || (!was_matched && found.card->ticket == ticket)) {
+    if (!found.has_twin || (!was_matched && found.card->ticket == found.ticket)) {
         pmpi.Status_set_elements_x(status, MPI_BYTE, (MPI_Count)found.bytes);
     }
 }

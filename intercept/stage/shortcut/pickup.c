@@ -13,11 +13,17 @@ static bool read_card(struct pickup *pickup, int sender, int slot, uint64_t tick
 {
     struct slot_card *card = &node.ranks[sender].board->slots[slot];
     uint64_t bytes = card->bytes;
+    bool has_twin = card->has_twin;
     if (ticket == 0 || card->state == SLOT_IDLE || card->receiver != node.self ||
         card->ticket != ticket) {
         return false;
     }
-    *pickup = (struct pickup){.card = card, .sender = sender, .slot = slot, .bytes = bytes};
+    *pickup = (struct pickup){.card = card,
+                              .sender = sender,
+                              .slot = slot,
+                              .ticket = ticket,
+                              .bytes = bytes,
+                              .has_twin = has_twin};
     return true;
 }
 

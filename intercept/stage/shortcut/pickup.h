@@ -10,7 +10,9 @@ struct pickup {
     struct slot_card *card;
     int sender;
     int slot;
+    uint64_t ticket;
     uint64_t bytes; /* of the whole message */
+    bool has_twin;  /* read with the ticket, since another thread may finish with the slot */
     enum path path;
 };
 

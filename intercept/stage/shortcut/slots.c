@@ -47,18 +47,25 @@ static uint64_t new_ticket(void)
     return hash_number(secret, serial) | 1;
 }
 
+void slot_give_room(struct slot_use *use)
+{
+    if (use->ring != NULL) {
+        ring_give(use->ring, &use->extent);
+    }
+    if (use->export >= 0) {
+        exports_let_go(use->export);
+    }
+    use->ring = NULL;
+    use->export = -1;
+}
+
 void slots_reclaim(void)
 {
     int end = 0;
     for (int i = 0; i < taken_end; i++) {
         struct slot_use *use = &uses[i];
         if (are_taken[i] && !use->is_held && use->card->state == SLOT_IDLE) {
-            if (use->ring != NULL) {
-                ring_give(use->ring, &use->extent);
-            }
-            if (use->export >= 0) {
-                exports_let_go(use->export);
-            }
+            slot_give_room(use);
             are_taken[i] = false;
         }
         end = are_taken[i] ? i + 1 : end;

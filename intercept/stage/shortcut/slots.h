@@ -35,6 +35,9 @@ struct slot_use {
  */
 void slots_reclaim(void);
 
+/* Under the lock: lets go of the memory that the slot's data were in. */
+void slot_give_room(struct slot_use *use);
+
 /* Under the lock. */
 bool shared_ring_take(struct extent *extent, uint64_t bytes);
 

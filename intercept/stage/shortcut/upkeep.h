@@ -1,23 +1,17 @@
+/* Keeps the mappings between neighbours in step with the program's allocations. */
 #ifndef INTERCEPT_STAGE_SHORTCUT_UPKEEP_H
 #define INTERCEPT_STAGE_SHORTCUT_UPKEEP_H
 
-#include "intercept/stage/layer.h"
-#include "intercept/stage/shortcut/exports.h"
-#include "intercept/stage/shortcut/imports.h"
-#include "intercept/stage/shortcut/slots.h"
+#include "intercept/cuda/gpu.h"
 
-/* For each call of the program's own with a GPU buffer: opens the short cuts to this rank, and
- * brings the mappings on both sides up to date. */
-static inline void shortcuts_keep_up(struct memory near)
-{
-    node_welcome(near);
-    layer_lock(&sender_lock);
-    if (exports_sweep_is_due()) {
-        slots_reclaim();
-        exports_sweep();
-    }
-    layer_unlock(&sender_lock);
-    imports_tend(near);
-}
+/* For each call of the program's own with a GPU buffer: opens the short cuts to this rank, and maps
+ * what the neighbours have asked for. */
+void shortcuts_keep_up(struct memory near);
+
+/* For the start and the end of every call of the program's own. So a neighbour that hears from this
+ * rank in any way has let go of what it freed before: that memory is free indeed, and the program
+ * can map whatever has taken its address. */
+void shortcuts_report_freed(void);
+void shortcuts_unmap_freed(void);
 
 #endif

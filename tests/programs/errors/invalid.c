@@ -95,6 +95,26 @@ CASE(invalid_arguments)
     CHECK_AND_FREE(in);
 }
 
+/* A descriptor that never left must not be taken for a later message of its length. */
+CASE(a_refused_exchange_leaves_nothing_behind)
+{
+    struct buffer out = buffer_new(chosen_kind(), SIZE, 1), in = buffer_new(chosen_kind(), SIZE, 2);
+    MPI_Status status;
+    MPI_Sendrecv(out.data, SIZE, MPI_BYTE, next_rank, 5, in.data, SIZE, MPI_BYTE, previous_rank, 5,
+                 comm, &status);
+    MPI_Barrier(comm);
+    REFUSED(MPI_Sendrecv(out.data, SIZE, MPI_BYTE, next_rank, 5, NULL, SIZE, MPI_BYTE,
+                         previous_rank, 5, comm, &status));
+    for (int length = 17; length < 30; length++) {
+        MPI_Send(out.model, length, MPI_BYTE, next_rank, 5, comm);
+        MPI_Probe(previous_rank, 5, comm, &status);
+        transcribe_status(&status, MPI_BYTE);
+        MPI_Recv(in.model, SIZE, MPI_BYTE, previous_rank, 5, comm, &status);
+    }
+    buffer_free(out);
+    buffer_free(in);
+}
+
 static int receive_too_much(int way, struct buffer in, int count, MPI_Datatype type)
 {
     MPI_Status status = {0};
@@ -102,7 +122,11 @@ static int receive_too_much(int way, struct buffer in, int count, MPI_Datatype t
     MPI_Message message;
     int code = MPI_SUCCESS, flag = 0, index;
     if (way == 0) {
-        return MPI_Recv(in.data, count, type, previous_rank, 0, comm, &status);
+        code = MPI_Recv(in.data, count, type, previous_rank, 0, comm, &status);
+        if (!IS_MPICH_4_0) { /* its count is that of an earlier message */
+            transcribe_status(&status, type);
+        }
+        return code;
     }
     if (way == 1) {
         MPI_Mprobe(previous_rank, 0, comm, &message, &status);
@@ -114,6 +138,14 @@ static int receive_too_much(int way, struct buffer in, int count, MPI_Datatype t
     }
     if (way == 3) {
         return MPI_Waitany(1, &request, &index, &status);
+    }
+    if (way == 6) {
+        while (!flag && code == MPI_SUCCESS) {
+            code = MPI_Request_get_status(request, &flag, &status);
+        }
+        transcribe_number("the class that came first", error_class(code));
+        transcribe_number("the handler calls that came first", take_raised().times);
+        return MPI_Wait(&request, &status);
     }
     while (!flag && code == MPI_SUCCESS) {
         code = way == 4 ? MPI_Testall(1, &request, &flag, &status)
@@ -128,11 +160,13 @@ CASE(truncated_messages)
     MPI_Datatype sparse;
     MPI_Type_vector(10, 1, 2, MPI_INT, &sparse);
     MPI_Type_commit(&sparse);
-    for (int round = 0; round < 12; round++) {
-        check_note("round %d", round);
-        struct buffer out = buffer_new(chosen_kind(), SIZE, round),
-                      in = buffer_new(chosen_kind(), SIZE, 99);
-        MPI_Send(out.data, SIZE / sizeof(int), MPI_INT, next_rank, 0, comm);
+    /* Also from and to the host, and a message that is no longer than a descriptor may be. */
+    for (int trial = 0; trial < 14 * 6; trial++) {
+        int round = trial % 14, sender = trial / 14 % 3;
+        check_note("trial %d", trial);
+        struct buffer out = buffer_new(sender ? HOST : chosen_kind(), SIZE, round),
+                      in = buffer_new(trial < 14 * 3 ? chosen_kind() : HOST, SIZE, 99);
+        MPI_Send(out.data, sender == 2 ? 50 : SIZE / sizeof(int), MPI_INT, next_rank, 0, comm);
         MPI_Barrier(comm);
         transcribe_outcome(
             receive_too_much(round / 2, in, round % 2 ? 2 : 20, round % 2 ? sparse : MPI_INT));

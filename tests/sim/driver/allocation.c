@@ -144,7 +144,9 @@ DRIVER(cuMemFree, NEEDS_CONTEXT | SPOILS_CAPTURE, (CUdeviceptr address), (addres
 DRIVER(cuMemGetInfo, NEEDS_CONTEXT, (size_t * available, size_t *total), (available, total))
 {
     *total = device_memory_size();
-    *available = *total - used[current_context()->device];
+    CUdevice device = current_context()->device;
+    size_t taken = used[device] + device_memory_kept_by_imports(device);
+    *available = taken < *total ? *total - taken : 0;
     return CUDA_SUCCESS;
 }
 

@@ -4,6 +4,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+enum {
+    MPS_ENABLED = 133 /* CU_DEVICE_ATTRIBUTE_MPS_ENABLED, which older headers lack */
+};
+
 int device_count;
 
 bool is_device(CUdevice device)
@@ -78,6 +82,9 @@ DRIVER(cuDeviceCanAccessPeer, NEEDS_INIT, (int *can, CUdevice device, CUdevice p
 
 static int attribute_value(CUdevice_attribute attribute)
 {
+    if ((int)attribute == MPS_ENABLED) {
+        return number_from_environment("CUDA_SIM_MPS", 0) != 0;
+    }
     switch (attribute) {
     case CU_DEVICE_ATTRIBUTE_MAX_PITCH:
         return LARGEST_PITCH;

@@ -12,6 +12,7 @@ struct export
     pid_t process;
     int file;
     off_t file_offset;
+    CUdeviceptr address;
     size_t size;
     CUdevice device;
 };
@@ -26,6 +27,7 @@ DRIVER(cuIpcGetMemHandle, NEEDS_CONTEXT, (CUipcMemHandle * handle, CUdeviceptr a
     export.process = getpid();
     export.file = device_file();
     export.file_offset = region->file_offset;
+    export.address = region->address;
     export.size = region->size;
     export.device = region->device;
     memset(handle, 0, sizeof *handle);
@@ -33,21 +35,62 @@ DRIVER(cuIpcGetMemHandle, NEEDS_CONTEXT, (CUipcMemHandle * handle, CUdeviceptr a
     return CUDA_SUCCESS;
 }
 
-static CUresult import(const struct export *export, struct region **imported)
+/* Negative if the allocation is gone. A live one starts with rubbish, a freed one with a hole. */
+static int open_if_live(const struct region *region)
 {
     char path[64];
-    snprintf(path, sizeof path, "/proc/%d/fd/%d", export->process, export->file);
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", region->exporter, region->exporter_file);
     int file = open(path, O_RDWR | O_CLOEXEC);
-    REQUIRE(file >= 0, INVALID_HANDLE);
+    if (file >= 0 && lseek(file, region->file_offset, SEEK_DATA) != region->file_offset) {
+        close(file);
+        return -1;
+    }
+    return file;
+}
+
+size_t device_memory_kept_by_imports(CUdevice device)
+{
+    size_t kept = 0;
+    const struct region *region;
+    for (size_t i = 0; (region = region_numbered(i)) != NULL; i++) {
+        if (region->kind == REGION_IMPORTED && region->device == device) {
+            int file = open_if_live(region);
+            kept += file < 0 ? region->size : 0;
+            if (file >= 0) {
+                close(file);
+            }
+        }
+    }
+    return kept;
+}
+
+static bool lies_on_older_import(const struct export *export)
+{
+    const struct region *region;
+    for (size_t i = 0; (region = region_numbered(i)) != NULL; i++) {
+        if (region->exporter == export->process && region->context == current_context() &&
+            region->exporter_address < export->address + export->size &&
+            export->address < region->exporter_address + region->size) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static CUresult import(const struct export *export, struct region **imported)
+{
+    REQUIRE(!lies_on_older_import(export), ALREADY_MAPPED);
     struct region region = {.kind = REGION_IMPORTED,
                             .size = export->size,
                             .context = current_context(),
                             .device = export->device,
                             .file_offset = export->file_offset,
-                            .exporter = export->process};
-    /* A live allocation starts with rubbish, a freed one with a hole. */
-    bool is_live = lseek(file, export->file_offset, SEEK_DATA) == export->file_offset;
-    CUresult result = is_live ? region_map(&region, file) : CUDA_ERROR_INVALID_HANDLE;
+                            .exporter = export->process,
+                            .exporter_file = export->file,
+                            .exporter_address = export->address};
+    int file = open_if_live(&region);
+    REQUIRE(file >= 0, INVALID_HANDLE);
+    CUresult result = region_map(&region, file);
     close(file);
     TRY(result);
     *imported = region_add(region);

@@ -35,6 +35,8 @@ struct region {
     bool sync_memops;
     off_t file_offset;
     pid_t exporter;
+    int exporter_file;
+    CUdeviceptr exporter_address;
     unsigned imports;
     struct reservation *reservation;
     struct physical *physical;
@@ -52,6 +54,7 @@ struct region *region_add(struct region region);
 struct region *region_at(CUdeviceptr address);
 struct region *region_with_id(uint64_t id);
 struct region *region_imported(pid_t exporter, off_t file_offset);
+struct region *region_numbered(size_t number); /* by address; null past the last */
 bool regions_overlap(CUdeviceptr address, size_t size);
 void region_remove(struct region *region);
 
@@ -67,6 +70,9 @@ int device_file(void);
 size_t device_memory_size(void);
 CUresult device_memory_take(CUdevice device, size_t size);
 void device_memory_give(CUdevice device, size_t size);
+
+/* Of allocations that their owners have freed, but that this process's imports keep alive. */
+size_t device_memory_kept_by_imports(CUdevice device);
 void fill_with_rubbish(char *bytes, size_t size);
 
 struct place {

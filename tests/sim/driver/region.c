@@ -50,6 +50,11 @@ struct region *region_at(CUdeviceptr address)
     return at < regions.count && regions.items[at]->address <= address ? regions.items[at] : NULL;
 }
 
+struct region *region_numbered(size_t number)
+{
+    return number < regions.count ? regions.items[number] : NULL;
+}
+
 struct region *region_with_id(uint64_t id)
 {
     for (size_t i = 0; i < regions.count; i++) {

@@ -1,0 +1,114 @@
+/* Persistent requests, and the calls that both send and receive. */
+#include "tests/programs/short_cuts/short_cuts.h"
+
+enum {
+    STARTED = 12
+};
+
+/* They share a tag, so only their order tells them apart. The communicator goes first. */
+CASE(persistent_requests_keep_their_order)
+{
+    struct ends ends = {buffer_new(DEVICE, 1 << 20, 1), buffer_new(DEVICE, 1 << 20, 2)};
+    struct ends host = {buffer_new(HOST, 1 << 20, 3), buffer_new(HOST, 1 << 20, 4)};
+    struct piece out[STARTED], in[STARTED];
+    MPI_Request requests[2 * STARTED];
+    size_t sent = 0, received = 0;
+    MPI_Comm comm;
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    for (int i = 0; i < STARTED; i++) {
+        int bytes = i % 3 == 1 ? 42000 : 84 * (i + 1);
+        out[i] = piece_cut(i % 4 == 2 ? host.out : ends.out, &sent, i % 2 ? STRIDED : ROW, bytes);
+        in[i] = piece_cut(i % 5 == 1 ? host.in : ends.in, &received, i / 4, bytes);
+        MPI_Recv_init(OPERAND(in[i]), previous_rank, 0, comm, &requests[i]);
+        (i % 6 == 3 ? MPI_Ssend_init : MPI_Send_init)(OPERAND(out[i]), next_rank, 0, comm,
+                                                      &requests[STARTED + i]);
+    }
+    warm_up(ends);
+    for (int round = 0; round < 2 * COMPLETION_COUNT; round++) {
+        for (int i = 0; i < STARTED; i++) {
+            piece_fill(out[i], round * STARTED + i);
+        }
+        if (round == 2 * COMPLETION_COUNT - 2) {
+            MPI_Comm_free(&comm);
+        }
+        MPI_Startall(2 * STARTED, requests);
+        if (round % 2) {
+            complete(round / 2, 2 * STARTED, requests, NULL, NULL);
+        }
+        for (int left = round % 2 ? 0 : 2 * STARTED, index; left >= 0; left--) {
+            MPI_Status status;
+            MPI_Waitany(2 * STARTED, requests, &index, &status);
+            CHECK((index == MPI_UNDEFINED) == (left == 0));
+            if (left > 0 && index >= STARTED) {
+                piece_spoil(out[index - STARTED]);
+            } else if (left > 0) {
+                CHECK_EQUAL(bytes_in(&status), in[index].bytes);
+            }
+        }
+        for (int i = 0; i < STARTED; i++) {
+            check_note("round %d, message %d", round, i);
+            piece_check(in[i], in[i].bytes, round * STARTED + i);
+        }
+    }
+    for (int i = 0; i < 2 * STARTED; i++) {
+        MPI_Request_free(&requests[i]);
+    }
+    ends_free(ends);
+    ends_free(host);
+}
+
+enum exchange {
+    SENDRECV,
+    REPLACE,
+#if MPI_VERSION >= 4
+    ISENDRECV,
+    IREPLACE,
+#endif
+    EXCHANGE_COUNT
+};
+
+static void exchange_by(enum exchange way, struct piece out, struct piece in, int number)
+{
+    MPI_Status status;
+    piece_fill(way % 2 ? in : out, number);
+    if (way == SENDRECV) {
+        MPI_Sendrecv(OPERAND(out), next_rank, 0, FROM_PREVIOUS(in, 0), &status);
+    } else if (way == REPLACE) {
+        MPI_Sendrecv_replace(OPERAND(in), next_rank, 0, previous_rank, 0, MPI_COMM_WORLD, &status);
+    } else {
+#if MPI_VERSION >= 4
+        MPI_Request request;
+        way == ISENDRECV ? MPI_Isendrecv(OPERAND(out), next_rank, 0, FROM_PREVIOUS(in, 0), &request)
+                         : MPI_Isendrecv_replace(OPERAND(in), next_rank, 0, previous_rank, 0,
+                                                 MPI_COMM_WORLD, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+#endif
+    }
+    if (way <= REPLACE) {
+        CHECK_EQUAL(bytes_in(&status), in.bytes);
+    }
+    piece_check(in, in.bytes, number);
+}
+
+/* Rank 0 sends by a call that may take a short cut, whichever call the others use. */
+CASE(sendrecv_and_replace_receive_descriptors)
+{
+    static const int sizes[] = {1, 16, 17, 254, 255, 256, 1000, 60000};
+    struct ends ends = ends_new();
+    struct buffer host = buffer_new(HOST, ends.in.size, 3);
+    warm_up(ends);
+    for (int round = 0; round < COUNT_OF(sizes) * 4 * EXCHANGE_COUNT; round++) {
+        enum exchange way = round / (COUNT_OF(sizes) * 4);
+        enum shape shape = round / 2 % 2 ? STRIDED : ROW;
+        int bytes = sizes[round / 4 % COUNT_OF(sizes)];
+        if (way > REPLACE && shape != ROW && IS_MPICH_4_0) {
+            continue; /* it miscounts the references to their types */
+        }
+        check_note("way %d, %d bytes, round %d", way, bytes, round);
+        exchange_by(world_rank == 0 ? SENDRECV : way,
+                    piece_cut(ends.out, &(size_t){0}, shape, bytes),
+                    piece_cut(round % 2 ? host : ends.in, &(size_t){0}, shape, bytes), round);
+    }
+    buffer_free(host);
+    ends_free(ends);
+}

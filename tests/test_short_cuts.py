@@ -1,0 +1,140 @@
+"""Short cuts between ranks on one node. The cases are in tests/programs/short_cuts/.
+
+A job is dear on a real GPU, so each runs many cases. There MPS is as the host has it.
+"""
+
+import pytest
+from harness import Job, Result, Variables, Word
+from staging_jobs import paths_of, run_verified, run_with_reports
+
+pytestmark = pytest.mark.cuda
+
+ON = {"MPIFERRY_SHORT_CUTS": "on"}
+MPS = {"CUDA_SIM_MPS": "1"}
+ALL_THREE = {"shared", "mapped", "ring"}
+TINY_RINGS = ["--pinned-limit", "1M", "--device-limit", "8M"]
+SMALLER = "--large=300000"  # enough for an offer where ranks do not take turns on a GPU
+
+LOOKALIKES = [
+    "every_length_before_between_and_after_descriptors",
+    "lookalikes_and_descriptors_are_started_together",
+    "a_truncated_message_is_no_descriptor",
+]
+FORMS = ["persistent_requests_keep_their_order", "sendrecv_and_replace_receive_descriptors"]
+WITHDRAWALS = [
+    "the_receiver_sits_in_another_call",
+    "the_receiver_is_late",
+    "the_sender_sits_in_another_call",
+    "a_synchronous_send_outlasts_its_offer",
+    "the_sender_finalizes_first",
+]
+LIFETIMES = [
+    "an_address_comes_back_with_other_data",
+    "the_program_maps_an_address_that_was_sent",
+    "a_kernel_spins_meanwhile",
+    "either_side_resets",
+]
+
+with_and_without_mps = pytest.mark.parametrize(
+    "mps", [pytest.param({}, id="as-it-is"), pytest.param(MPS, id="mps", marks=pytest.mark.sim)]
+)
+
+
+def run(job: Job, mps: Variables, *arguments: Word, **options: object) -> Result:
+    sizes = [SMALLER] if mps else []
+    return run_verified(job, "short_cuts", *arguments, *sizes, env={**ON, **mps}, **options)
+
+
+@with_and_without_mps
+@pytest.mark.parametrize("flags", [[], TINY_RINGS], ids=["roomy", "tiny"])
+def test_random_traffic(job, mps, flags):
+    seed = f"--seed={len(mps) + len(flags)}"
+    assert paths_of(run(job, mps, "random_traffic", seed, flags=flags)) >= ALL_THREE
+
+
+@with_and_without_mps
+def test_random_traffic_in_threads(job, mps):
+    result = run(job, mps, "random_traffic", "--threads=3", "--rounds=12", "--seed=6")
+    assert paths_of(result) >= ALL_THREE
+
+
+def test_random_traffic_without_recording(any_job):
+    any_job.run("short_cuts", "random_traffic", "--seed=7", flags=["--record", "off"], env=ON | MPS)
+
+
+@pytest.mark.sim
+def test_ranks_on_different_gpus(any_job):
+    arguments = ["random_traffic", "--rounds=20", *FORMS, "either_side_resets", "--devices=2"]
+    assert paths_of(run(any_job, {}, *arguments, SMALLER, ranks=3)) >= ALL_THREE
+
+
+@pytest.mark.smoke
+@with_and_without_mps
+def test_lookalikes_and_other_forms(job, mps):
+    assert paths_of(run(job, mps, *LOOKALIKES, *FORMS)) >= ALL_THREE
+
+
+@with_and_without_mps
+def test_withdrawn_offers(job, mps):
+    # The first offer that its receiver ignores is withdrawn, however fast the machine is.
+    assert paths_of(run(job, mps, *WITHDRAWALS)) >= {"mapped", "ring", "pageable"}
+
+
+def test_sends_that_are_never_completed_still_arrive(any_job):
+    any_job.run("short_cuts", "the_sender_finalizes_first", "--forget=1", env=ON)
+
+
+@with_and_without_mps
+def test_memory_and_contexts_come_and_go(any_job, mps):
+    assert paths_of(run(any_job, mps, *LIFETIMES)) >= ALL_THREE
+
+
+def test_a_receiver_may_reset_and_go_on_with_host_memory(any_job):
+    any_job.run("short_cuts", "the_receiver_resets_and_goes_on_with_host_memory", env=ON)
+
+
+def test_receives_that_were_posted_before_cuda_was_loaded(job):
+    result = run_verified(job, "late_cuda", "receives_wait_while_the_driver_is_loaded", env=ON)
+    assert "shared" in paths_of(result)
+
+
+@pytest.mark.sim
+@pytest.mark.parametrize("devices", [1, 2])
+def test_no_cuda_call_fails_and_no_other_gpu_is_touched(any_job, devices):
+    arguments = ["random_traffic", "--rounds=20", *LIFETIMES[:2], f"--devices={devices}", SMALLER]
+    _, seen = run_with_reports(any_job, "short_cuts", *arguments, env=ON | MPS)
+    assert [report["failed_calls"] for report in seen] == [0, 0]
+    assert [sum(report["contexts_made"]) for report in seen] == [1, 1]
+
+
+@pytest.mark.sim
+@pytest.mark.parametrize("function", ["cuIpcGetMemHandle", "cuIpcOpenMemHandle"])
+def test_where_nothing_can_be_mapped_the_shared_ring_serves(any_job, function):
+    failing = {**MPS, "CUDA_SIM_FAIL": f"{function}:1+"}
+    assert paths_of(run(any_job, failing, *FORMS)) & ALL_THREE == {"shared"}
+
+
+@pytest.mark.sim
+def test_a_failing_driver_gives_an_error_or_the_right_data(any_job):
+    case = "any_failure_gives_an_error_or_the_right_data"
+    assert any_job.run("short_cuts", case, SMALLER, env=ON | MPS).stdout == f"ok {case}\n"
+
+
+@pytest.mark.alone
+def test_a_full_gpu_gets_no_ring(any_job):
+    assert paths_of(run(any_job, {}, "the_gpu_is_full")) & {"shared", "ring"} == {"shared"}
+
+
+@pytest.mark.alone
+def test_a_hundred_mapped_allocations_come_back(any_job):
+    size, mps = (1 << 20, MPS) if any_job.build.driver == "sim" else (32 << 20, {})
+    result = run(any_job, mps, "freed_memory_comes_back", f"--bytes={size}", "--sends=3")
+    assert "mapped" in paths_of(result)
+
+
+@pytest.mark.alone
+def test_a_hundred_gibibytes_come_back(any_job):
+    """The simulated ones are small, and as much too large for the limits."""
+    is_real = any_job.build.driver == "gpu"
+    size, flags = (1 << 30, []) if is_real else (5 << 20, TINY_RINGS)
+    run(any_job, {}, "freed_memory_comes_back", f"--bytes={size}", flags=flags, timeout=550)

@@ -18,7 +18,6 @@ SMALLER = "--large=300000"  # enough for an offer where ranks do not take turns 
 LOOKALIKES = [
     "every_length_before_between_and_after_descriptors",
     "lookalikes_and_descriptors_are_started_together",
-    "a_truncated_message_is_no_descriptor",
 ]
 FORMS = ["persistent_requests_keep_their_order", "sendrecv_and_replace_receive_descriptors"]
 WITHDRAWALS = [
@@ -58,8 +57,11 @@ def test_random_traffic_in_threads(job, mps):
     assert paths_of(result) >= ALL_THREE
 
 
-def test_random_traffic_without_recording(any_job):
-    any_job.run("short_cuts", "random_traffic", "--seed=7", flags=["--record", "off"], env=ON | MPS)
+@pytest.mark.smoke
+def test_without_recording(any_job):
+    """Also has the case whose trace cannot be sound: MPICH 5 hides its truncations."""
+    arguments = ["a_truncated_message_is_no_descriptor", "random_traffic", "--seed=7"]
+    any_job.run("short_cuts", *arguments, flags=["--record", "off"], env=ON | MPS)
 
 
 @pytest.mark.sim

@@ -49,10 +49,10 @@ struct landing *landing_new(struct destination to, struct comm *comm, int source
     landing->tag = tag;
     landing->to = to;
     landing->long_type = MPI_DATATYPE_NULL;
-    bool is_short = to.room < LONGEST_DESCRIPTOR;
+    bool is_short = to.room < LEAST_ROOM;
     landing->head = is_short ? landing->spare : to.host;
     *operand = (struct operand){.buffer = landing->head,
-                                .count = is_short ? LONGEST_DESCRIPTOR : (MPI_Count)to.room,
+                                .count = is_short ? LEAST_ROOM : (MPI_Count)to.room,
                                 .type = MPI_BYTE};
     if (to.room > INT_MAX) {
         if (!make_long_type(to.room, &landing->long_type)) {

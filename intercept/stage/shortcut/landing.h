@@ -5,6 +5,11 @@
 #include "intercept/stage/comm.h"
 #include "intercept/stage/shortcut/pickup.h"
 
+/* Even, since the MPI may give the room as the count of a truncated message, and no error. */
+enum {
+    LEAST_ROOM = LONGEST_DESCRIPTOR + 1
+};
+
 struct landing {
     struct comm *comm; /* held; null for a matched message of which nothing is known */
     int source;
@@ -27,7 +32,7 @@ struct landing {
 
     /* The head itself if the receive has less room than this. If the head is the program's own
      * buffer: what that held. */
-    char spare[LONGEST_DESCRIPTOR];
+    char spare[LEAST_ROOM];
 };
 
 /* Turns the operand to the head, as bytes. Null, after logging the cause, if memory is short. */

@@ -54,6 +54,8 @@ static struct message draw_message(struct random *random, bool is_early, int mos
     message.receive.bytes =
         whole_bytes(message.receive.shape, draw_room(random, message.send.bytes));
     message.tag = is_truncated(&message) ? TRUNCATED_TAG : message.tag;
+    /* MPICH 5 overlooks the truncation of a message that is waiting for such a receive. */
+    message.is_any_source &= !is_truncated(&message) || !IS_MPICH || IS_MPICH_4_0;
     message.is_regretted =
         random_one_in(random, 8) && message.send.form == NONBLOCKING && message.mode == STANDARD;
     bool may_be_freed = message.send.bytes <= SURELY_EAGER && message.send.form != FREED &&

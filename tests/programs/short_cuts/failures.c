@@ -4,7 +4,8 @@
 
 #include <stdio.h>
 
-/* True if either rank saw an error. A send that fails may or may not have left. */
+/* True if either rank saw an error. A send that fails may or may not have left, so an empty message
+ * follows it. */
 static bool pass_despite(const char *rule, struct piece out, struct piece in, int tag, bool is_late)
 {
     MPI_Request request = MPI_REQUEST_NULL;
@@ -20,14 +21,18 @@ static bool pass_despite(const char *rule, struct piece out, struct piece in, in
         has_failed |= is_late && MPI_Wait(&request, MPI_STATUS_IGNORE) != MPI_SUCCESS;
     }
     MPI_Bcast(&has_failed, 1, MPI_INT, 0, MPI_COMM_WORLD);
-    if (world_rank == 1) {
+    if (world_rank == 0 && has_failed) {
+        MPI_Send(NULL, 0, MPI_BYTE, 1, tag, MPI_COMM_WORLD);
+    } else if (world_rank == 1) {
         MPI_Status status;
-        int is_cancelled;
-        has_failed ? MPI_Cancel(&request) : 0;
-        has_failed = MPI_Wait(&request, &status) != MPI_SUCCESS;
-        MPI_Test_cancelled(&status, &is_cancelled);
+        bool is_sound = MPI_Wait(&request, &status) == MPI_SUCCESS;
+        bool is_stand_in = has_failed && is_sound && bytes_in(&status) == 0;
         SIM(sim_fail)("");
-        has_failed || is_cancelled ? buffer_load(in.buffer) : piece_check(in, in.bytes, tag);
+        is_sound && !is_stand_in ? piece_check(in, in.bytes, tag) : buffer_load(in.buffer);
+        if (has_failed && !is_stand_in) {
+            MPI_Recv(NULL, 0, MPI_BYTE, 0, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        }
+        has_failed = !is_sound;
     }
     MPI_Barrier(MPI_COMM_WORLD);
     has_failed |= MPI_Wait(&request, MPI_STATUS_IGNORE) != MPI_SUCCESS;

@@ -186,11 +186,23 @@ CASE(lookalikes_and_descriptors_are_started_together)
     arenas_free();
 }
 
-/* MPICH then gives the room as the count, or the count of an earlier message. */
+static int class_raised;
+
+static void note_error(MPI_Comm *comm, int *code, ...)
+{
+    (void)comm;
+    class_raised = error_class(*code);
+}
+
+/* MPICH then gives the room as the count, or the count of an earlier message. After a handler of
+ * the program's, MPICH 5 even returns success. */
 CASE(a_truncated_message_is_no_descriptor)
 {
     arenas_make();
-    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    MPI_Errhandler handler;
+    MPI_Comm_create_errhandler(note_error, &handler);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, handler);
+    MPI_Errhandler_free(&handler);
     for (int room = 55; room <= 455; room += 200) {
         struct trial *trial = trial_new();
         MPI_Request sends[MOST_MESSAGES], pending[MOST_MESSAGES];
@@ -198,8 +210,9 @@ CASE(a_truncated_message_is_no_descriptor)
         add_descriptors(trial, SLOTS);
         send_all(trial, sends);
         MPI_Probe(previous_rank, trial->tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-        CHECK_CLASS(MPI_Recv(FROM_PREVIOUS(trial->in[0], trial->tag), MPI_STATUS_IGNORE),
-                    MPI_ERR_TRUNCATE);
+        class_raised = MPI_SUCCESS;
+        MPI_Recv(FROM_PREVIOUS(trial->in[0], trial->tag), MPI_STATUS_IGNORE);
+        CHECK_EQUAL(class_raised, MPI_ERR_TRUNCATE);
         buffer_load(trial->in[0].buffer);
         receive_all(trial, 1, BY_RECEIVE, pending);
         MPI_Barrier(MPI_COMM_WORLD);

@@ -148,7 +148,7 @@ static void send(struct traffic *traffic, struct transfer *transfer)
                     MPI_SUCCESS);
     }
     go_on(&message->send, type, &transfer->request);
-    if (message->is_regretted) {
+    if (message->is_regretted && (!IS_MPICH || IS_MPICH_4_0)) { /* MPICH 5 may crash */
         MPI_Cancel(&transfer->request);
     }
 }
@@ -185,8 +185,9 @@ static void receive(struct traffic *traffic, const struct message *message)
     } else if (form == MATCHED_NONBLOCKING) {
         MPI_Imrecv(data, count, type, &matched, &transfer->request);
     } else {
-        (form == PERSISTENT ? MPI_Recv_init : MPI_Irecv)(data, count, type, source, tag, comm,
-                                                         &transfer->request);
+        CHECK_CLASS((form == PERSISTENT ? MPI_Recv_init : MPI_Irecv)(data, count, type, source, tag,
+                                                                     comm, &transfer->request),
+                    MPI_SUCCESS);
     }
     if (form == CANCELLED_TOO_LATE) {
         MPI_Cancel(&transfer->request);

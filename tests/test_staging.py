@@ -97,7 +97,7 @@ def test_sync_device(job):
 def test_memory_is_pinned_when_first_needed_and_then_reused(job):
     cases = ["host_messages_pin_nothing", "nothing_is_pinned_after_warming_up"]
     run_verified(job, "staging", *cases, flags=PLAIN_PATH)
-    run_verified(job, "staging", *cases, "--late=8", flags=["--short-cuts", "on"])
+    run_verified(job, "staging", *cases, "--late=20", flags=["--short-cuts", "on"])
 
 
 @pytest.mark.parametrize("short_cuts", ["off", "on"])

@@ -230,6 +230,7 @@ static int invoke_with_substitutes(struct claim *claim)
                                     ? operation->substitute
                                     : completion->handles[i];
     }
+    /* NOLINTNEXTLINE(clang-analyzer-deadcode.DeadStores): it does not follow cleanups */
     struct substitution before __attribute__((cleanup(restore_handles))) = {
         claim, completion->call.request, completion->handles, completion->handle};
     completion->handles = completion->call.request = claim->substituted;

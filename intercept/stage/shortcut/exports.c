@@ -20,10 +20,10 @@ enum standing {
 
 struct entry {
     enum standing standing;
+    int holds;
     struct gpu_allocation allocation;
     uint64_t cost;
     uint64_t last_use;
-    int holds;
 };
 
 atomic_bool exports_have_begun;

@@ -25,7 +25,7 @@ CASE_ON_REQUEST(the_gpu_is_full)
     void *ballast = NULL;
     for (int rank = 0; rank < world_size; rank++) {
         long long spare = free_bytes() - LEFT_FREE;
-        if (rank == world_rank && spare > 2 * MIB) {
+        if (rank == world_rank && spare > 2LL * MIB) {
             ballast = memory_new(DEVICE, spare);
         }
     }

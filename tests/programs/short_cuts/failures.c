@@ -59,8 +59,8 @@ CASE_ON_REQUEST(any_failure_gives_an_error_or_the_right_data)
             check_note("%s, trial %d, sample %d", rule, trial, sample);
             errors += pass_despite(world_rank == trial % 3 % 2 ? rule : "",
                                    sample_in(sample == SMALL_ROW ? pooled : ends.out, sample),
-                                   sample_in(ends.in, sample), 1 + trial * SAMPLE_COUNT + sample,
-                                   is_late);
+                                   sample_in(ends.in, sample),
+                                   1 + trial * SAMPLE_COUNT + (int)sample, is_late);
         }
     }
     CHECK(errors > 0);

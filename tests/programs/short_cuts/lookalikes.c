@@ -31,7 +31,8 @@ static struct buffer arenas[4];
 static void arenas_make(void)
 {
     for (int i = 0; i < 4; i++) {
-        arenas[i] = buffer_new(i % 2 ? DEVICE : HOST, MOST_MESSAGES * (ROOM + GUARD_BYTES), i);
+        arenas[i] =
+            buffer_new(i % 2 ? DEVICE : HOST, (size_t)MOST_MESSAGES * (ROOM + GUARD_BYTES), i);
     }
     warm_up((struct ends){arenas[1], arenas[3]});
 }

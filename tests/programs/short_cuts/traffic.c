@@ -351,7 +351,7 @@ CASE(random_traffic)
     int count = (int)option_number("threads", 1), size = count * 4 * ARENA_SIZE;
     struct traffic *traffics[MOST_THREADS];
     pthread_t threads[MOST_THREADS];
-    CHECK(count <= MOST_THREADS);
+    CHECK(count >= 1 && count <= MOST_THREADS);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     truncation_keeps_what_fits = !IS_MPICH || mpi_keeps_what_fits();
     void *attached = memory_new(HOST, size);

@@ -28,6 +28,13 @@ def test_usual_cases(job):
     assert "ok a_freed_send_is_delivered\n" in result.stdout
 
 
+@pytest.mark.smoke
+@pytest.mark.parametrize("short_cuts", ["on", "off"])
+def test_a_waitall_with_messages_that_trickle_in(job, short_cuts):
+    case = "a_waitall_takes_its_messages_one_by_one"
+    assert job.run("staging", case, flags=["--short-cuts", short_cuts]).stdout == f"ok {case}\n"
+
+
 @pytest.mark.parametrize("memory", ["managed", "vmm"])
 def test_usual_cases_on_other_memory(job, memory):
     run_verified(job, "staging", f"--memory={memory}", "--context=early")

@@ -25,6 +25,11 @@ struct completion_call {
     int *indices;
 };
 
+static inline bool has_many_statuses(const struct completion_call *completion)
+{
+    return completion->wanted == WANT_SOME || completion->wanted == WANT_ALL;
+}
+
 int on_completion(struct completion_call *completion);
 int on_get_status(struct completion_call *completion);
 

@@ -94,7 +94,7 @@ static bool take_buffers(struct relay *relay, const struct plan *plan)
 /* Every MPI has each arithmetic operation on real numbers. On other types only it can say. */
 static int check_reduction(const struct relay *relay, const struct collective_call *collective)
 {
-    char unused[2];
+    char unused[2] = {0};
     return relay->pattern != ALLREDUCE || relay->reduction.class == NUMBER_REAL
                ? MPI_SUCCESS
                : pmpi.Allreduce(&unused[0], &unused[1], 0, collective->send.type, collective->op,

@@ -47,3 +47,16 @@ int invoke_among_offers(struct completion_call *completion)
     }
     return call_invoke(&completion->call);
 }
+
+static int invoke_waitsome(struct call *call)
+{
+    struct completion_call *some = (struct completion_call *)call;
+    *some->done_count = MPI_UNDEFINED;
+    return pmpi.Waitsome(some->count, call->request, some->done_count, some->indices, call->status);
+}
+
+int wait_for_some(struct completion_call *some)
+{
+    some->call.invoke = invoke_waitsome;
+    return invoke_among_offers(some);
+}

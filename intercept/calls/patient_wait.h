@@ -15,4 +15,7 @@ static inline bool offers_are_about(void)
 /* In place of call_invoke. */
 int invoke_among_offers(struct completion_call *completion);
 
+/* The same for an MPI_Waitsome of the layer's own making. */
+int wait_for_some(struct completion_call *some);
+
 #endif

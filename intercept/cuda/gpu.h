@@ -70,6 +70,11 @@ struct gpu_batch {
     bool joins; /* between gpu_begin_joining and gpu_end_joining */
 };
 
+static inline bool gpu_batch_is_empty(const struct gpu_batch *batch)
+{
+    return !batch->lanes && !batch->sequels && !batch->failed;
+}
+
 static inline void gpu_batch_add_sequel(struct gpu_batch *batch, struct gpu_sequel *sequel)
 {
     sequel->next = batch->sequels;

@@ -3,6 +3,7 @@
 #define INTERCEPT_STAGE_EVENTS_H
 
 #include "intercept/stage/errors.h"
+#include "intercept/stage/layer.h"
 #include "trace/recorder.h"
 
 struct events {
@@ -35,7 +36,8 @@ static inline struct outcome outcome_of(const MPI_Status *status, int error, boo
         return outcome;
     }
     int cancelled = 0;
-    if (!blocking) { /* a read from a file leaves that part of the status as it was */
+    /* A read from a file leaves that part of the status as it was. */
+    if (!blocking && atomic_load_explicit(&layer.has_cancelled, memory_order_relaxed)) {
         pmpi.Test_cancelled(status, &cancelled);
     }
     outcome.happened = !cancelled;

@@ -5,6 +5,7 @@
 #include "intercept/mpi/library.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 
 struct layer {
@@ -17,6 +18,7 @@ struct layer {
     int rank;
     int size;
     int highest_tag;
+    atomic_bool has_cancelled; /* the program has called MPI_Cancel */
 };
 
 extern struct layer layer;

@@ -94,6 +94,16 @@ void operation_free(struct operation *operation)
     }
 }
 
+void operation_end_unstaged(struct operation *operation, const MPI_Status *status, int error)
+{
+    struct events *events = &operation->events;
+    if (events_exist(events)) {
+        struct outcome outcome = outcome_of(status, error, false, events->receives);
+        events_end(events, false, &outcome);
+    }
+    operation_free(operation);
+}
+
 void operation_describe(const struct operation *operation, struct trace_call *details)
 {
     for (size_t i = 0; i < COUNT_OF(operation->memories); i++) {

@@ -68,6 +68,9 @@ void operation_init(struct operation *operation, const struct call *call);
  * `request` and `events`, and nothing else. Null if memory is short. */
 struct operation *operation_new_unstaged(void);
 
+/* Ends and frees such a one. */
+void operation_end_unstaged(struct operation *operation, const MPI_Status *status, int error);
+
 /* Lets go of what it holds; operation_free also frees one that is on the heap. */
 void operation_clear(struct operation *operation);
 void operation_free(struct operation *operation);

@@ -81,7 +81,7 @@ int plan_begin(struct plan *plan, struct call *call)
     }
     struct gpu_batch batch = {0};
     operation_prepare(&plan->operation, call, &batch);
-    if ((batch.lanes != NULL || batch.failed) && !gpu_await(&batch)) {
+    if (!gpu_batch_is_empty(&batch) && !gpu_await(&batch)) {
         return call_fail(call, MPI_ERR_OTHER);
     }
     operation_begin(&plan->operation, call);

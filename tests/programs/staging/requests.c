@@ -341,3 +341,51 @@ CASE(many_freed_sends_are_pending)
     buffer_free(out);
     buffer_free(in);
 }
+
+/* Rank 1 sends each message only once the one before has been matched, so that they trickle in. */
+CASE_ON_REQUEST(a_waitall_takes_its_messages_one_by_one)
+{
+    enum {
+        COUNT = 5
+    };
+    MPI_Comm comm;
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    for (int too_long = -1; too_long < COUNT && world_rank < 2; too_long += 2) {
+        struct buffer buffers[COUNT];
+        MPI_Request requests[COUNT + 1] = {[COUNT] = MPI_REQUEST_NULL};
+        MPI_Status statuses[COUNT + 1];
+        for (int i = COUNT - 1; i >= 0; i--) {
+            buffers[i] = buffer_new(chosen_kind(), SMALL + (size_t)world_rank, i + 9 * world_rank);
+            if (world_rank == 0) {
+                MPI_Irecv(buffers[i].data, SMALL, MPI_BYTE, 1, i, comm, &requests[i]);
+            } else {
+                MPI_Ssend(buffers[i].data, i == too_long ? SMALL + 1 : SMALL - i, MPI_BYTE, 0, i,
+                          comm);
+            }
+        }
+        if (world_rank == 0) {
+            CHECK_CLASS(MPI_Waitall(COUNT + 1, requests, statuses),
+                        too_long < 0 ? MPI_SUCCESS : MPI_ERR_IN_STATUS);
+        }
+        for (int i = 0; i < COUNT && world_rank == 0; i++) {
+            int error = too_long < 0 ? MPI_SUCCESS : statuses[i].MPI_ERROR, count;
+            if (error_class(error) == MPI_ERR_PENDING) {
+                error = MPI_Wait(&requests[i], &statuses[i]);
+            }
+            CHECK_CLASS(error, i == too_long ? MPI_ERR_TRUNCATE : MPI_SUCCESS);
+            if (i != too_long) {
+                MPI_Get_count(&statuses[i], MPI_BYTE, &count);
+                CHECK(count == SMALL - i && statuses[i].MPI_TAG == i);
+                buffer_expect(buffers[i], 0, (size_t)count, i + 9);
+                CHECK_BUFFER(buffers[i]);
+            }
+        }
+        for (int i = 0; i < COUNT; i++) {
+            buffer_free(buffers[i]);
+        }
+    }
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
+    MPI_Comm_free(&comm);
+}

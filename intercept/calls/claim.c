@@ -1,0 +1,165 @@
+#include "intercept/calls/claim.h"
+
+#include "intercept/stage/errors.h"
+#include "intercept/stage/requests.h"
+#include "intercept/stage/shortcut/truncation.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+bool claim_open(struct claim *claim, struct completion_call *completion)
+{
+    size_t count = (size_t)completion->count;
+    memset(claim, 0, offsetof(struct claim, few_operations));
+    claim->completion = completion;
+    if (count <= FEW_CLAIMED) {
+        claim->operations = claim->few_operations;
+        claim->ended = claim->few_ended;
+        claim->statuses = claim->few_statuses;
+        return true;
+    }
+    claim->heap =
+        malloc(count * (sizeof *claim->operations + sizeof *claim->ended + sizeof(MPI_Status)));
+    claim->operations = claim->heap;
+    claim->ended = (struct ended *)(claim->operations + count);
+    claim->statuses = (MPI_Status *)(claim->ended + count);
+    return claim->heap != NULL;
+}
+
+void claim_release(struct claim *claim)
+{
+    if (!gpu_batch_is_empty(&claim->batch)) {
+        gpu_await(&claim->batch);
+    }
+    /* First, since the next loop may free the persistent ones among them. */
+    for (int i = 0; i < claim->ended_count; i++) {
+        if (claim->ended[i].is_freed) {
+            operation_free(claim->ended[i].operation);
+        }
+    }
+    for (int i = 0; i < claim->count; i++) {
+        struct operation *operation = claim->operations[i];
+        /* Open MPI frees every request that has failed, even those that it does not report. */
+        if (operation != NULL && claim->completion->handles[i] == MPI_REQUEST_NULL) {
+            if (operation->persistent) {
+                requests_remove(operation);
+            }
+            if (operation->active) {
+                operation_end_unseen(operation, MPI_ERR_OTHER);
+            }
+            operation_free(operation);
+            claim->operations[i] = NULL;
+        }
+    }
+    requests_unclaim(claim->operations, claim->count);
+    if (claim->substituted != NULL || claim->heap != NULL) {
+        free(claim->substituted);
+        free(claim->heap);
+    }
+}
+
+/* Returns the error that the MPI could not see. After MPI_Request_get_status the program is given
+ * the same status once more, so a correction of it stays. */
+static int report_landing(struct claim *claim, struct operation *operation, MPI_Status *status)
+{
+    struct landing *landing = operation->landing;
+    int error = landing_correct(landing, status);
+    landing->corrects_status &= claim->completion->keeps_requests;
+    return error;
+}
+
+void claim_end(struct claim *claim, int index, MPI_Status *status, int error)
+{
+    struct operation *operation =
+        index >= 0 && index < claim->count ? claim->operations[index] : NULL;
+    if (operation == NULL || !(operation->active || operation->landing != NULL) ||
+        (operation->writes_when_freed && claim->completion->handles[index] != MPI_REQUEST_NULL)) {
+        return;
+    }
+    if (operation->is_reusable) {
+        operation_end_unstaged(operation, status, error);
+        claim->operations[index] = NULL;
+        return;
+    }
+    struct ended ended = {operation, status, .is_freed = !operation->persistent};
+    if (operation->active) {
+        ended.copies =
+            operation->parcel != NULL || operation->receive != NULL || operation->landing != NULL;
+        operation_end(operation, NULL, status, error, &claim->batch);
+        call_took(&claim->completion->call, operation_receive_path(operation));
+    }
+    if (operation->landing != NULL) {
+        ended.error = report_landing(claim, operation, status);
+        ended.is_freed &= !operation->landing->corrects_status;
+        claim->has_own_errors |= ended.error != MPI_SUCCESS;
+    }
+    claim->ended[claim->ended_count++] = ended;
+    if (ended.is_freed) {
+        claim->operations[index] = NULL;
+    }
+}
+
+static int reported_count(const struct completion_call *completion)
+{
+    if (completion->wanted == WANT_SOME) {
+        return *completion->done_count == MPI_UNDEFINED ? 0 : *completion->done_count;
+    }
+    return completion->wanted == WANT_ALL ? completion->count : 1;
+}
+
+void claim_end_reported(struct claim *claim, int error)
+{
+    const struct completion_call *completion = claim->completion;
+    int class = error == MPI_SUCCESS ? error : error_class_of(error);
+    bool errors_in_statuses = class == MPI_ERR_IN_STATUS && has_many_statuses(completion);
+    /* After any other error the outputs mean nothing. */
+    if (class != MPI_SUCCESS && class != MPI_ERR_TRUNCATE && !errors_in_statuses) {
+        return;
+    }
+    int count = reported_count(completion);
+    for (int i = 0; i < count; i++) {
+        MPI_Status *status = &completion->call.status[i];
+        int own_error = errors_in_statuses ? status->MPI_ERROR : error;
+        if (own_error == MPI_SUCCESS || error_class_of(own_error) != MPI_ERR_PENDING) {
+            claim_end(claim, completion->indices != NULL ? completion->indices[i] : i, status,
+                      own_error);
+        }
+    }
+}
+
+/* The copies were awaited together, so each of them counts as failed if one did. */
+static int raise_own_errors(struct claim *claim, int error, bool copies_failed)
+{
+    const struct completion_call *completion = claim->completion;
+    bool many = has_many_statuses(completion);
+    for (int i = 0; many && error == MPI_SUCCESS && i < reported_count(completion); i++) {
+        completion->call.status[i].MPI_ERROR = MPI_SUCCESS;
+    }
+    const struct ended *failed = NULL;
+    for (int i = claim->ended_count - 1; i >= 0; i--) {
+        struct ended *ended = &claim->ended[i];
+        ended->error = copies_failed && ended->copies ? MPI_ERR_OTHER : ended->error;
+        if (ended->error != MPI_SUCCESS) {
+            failed = ended;
+            ended->status->MPI_ERROR = ended->error;
+        }
+    }
+    if (error != MPI_SUCCESS || failed == NULL) {
+        return error;
+    }
+    if (failed->error != MPI_ERR_TRUNCATE) {
+        return operation_fail(failed->operation, many ? MPI_ERR_IN_STATUS : failed->error);
+    }
+    const struct comm *comm = failed->operation->comm;
+    return truncation_raise(comm != NULL ? comm->handle : MPI_COMM_NULL,
+                            many                         ? TRUNCATED_IN_STATUS
+                            : completion->keeps_requests ? TRUNCATED_IN_GET_STATUS
+                                                         : TRUNCATED_IN_COMPLETION);
+}
+
+int claim_conclude(struct claim *claim, int error)
+{
+    bool copies_failed = !gpu_batch_is_empty(&claim->batch) && !gpu_await(&claim->batch);
+    return copies_failed || claim->has_own_errors ? raise_own_errors(claim, error, copies_failed)
+                                                  : error;
+}

@@ -15,8 +15,10 @@ static void print_flag(const struct setting *setting)
     printf(setting->flag_stands_alone ? "%s[=%s]" : "%s %s", setting->flag,
            setting_values(setting).text);
     printf(" (default: %s)\n      %s\n", setting->default_text, setting->help);
-    if (setting->type == SETTING_GROUPS) {
-        printf("      Groups:");
+    if (setting->type == SETTING_GROUPS || setting->type == SETTING_STAGE) {
+        printf(setting->type == SETTING_GROUPS
+                   ? "      Groups:"
+                   : "      Families, as in io,reductions or auto,no-io:");
         for (size_t i = 0; i < setting->word_count; i++) {
             printf(" %s", setting->words[i]);
         }

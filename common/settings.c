@@ -31,9 +31,10 @@ static void append_words(struct setting_values *values, const struct setting *se
 struct setting_values setting_values(const struct setting *setting)
 {
     static const char *const placeholders[] = {
-        [SETTING_FOLDER] = "DIR",    [SETTING_CHOICE] = "",   [SETTING_SWITCH] = "on|off",
-        [SETTING_DEPTH] = "DEPTH",   [SETTING_SIZE] = "SIZE", [SETTING_RANKS] = "RANKS",
-        [SETTING_GROUPS] = "GROUPS",
+        [SETTING_FOLDER] = "DIR",    [SETTING_CHOICE] = "",
+        [SETTING_SWITCH] = "on|off", [SETTING_DEPTH] = "DEPTH",
+        [SETTING_SIZE] = "SIZE",     [SETTING_RANKS] = "RANKS",
+        [SETTING_GROUPS] = "GROUPS", [SETTING_STAGE] = "auto|always|never|FAMILIES",
     };
     struct setting_values values = {""};
     append(&values, placeholders[setting->type]);
@@ -63,6 +64,8 @@ static bool parse_value(const struct setting *setting, const char *text)
         return parse_word(text, setting->words, setting->word_count, setting->value);
     case SETTING_GROUPS:
         return parse_words(text, setting->words, setting->word_count, setting->value);
+    case SETTING_STAGE:
+        return stage_choice_parse(text, setting->value);
     case SETTING_SWITCH:
         return parse_switch(text, setting->value);
     case SETTING_DEPTH:
@@ -92,6 +95,8 @@ bool setting_assign(const struct setting *setting, const char *source, const cha
         [SETTING_SIZE] = "a size such as 4096, 64K, 512M or 2GiB",
         [SETTING_RANKS] = "all, or ranks and ranges such as 0,4-7",
         [SETTING_GROUPS] = "all, or a list with commas of ",
+        [SETTING_STAGE] = "one of auto, always, never, or a list such as auto,io,no-reductions "
+                          "that does not contradict itself; the families are ",
     };
     if (parse_value(setting, text)) {
         return true;

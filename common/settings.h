@@ -2,14 +2,11 @@
 #ifndef COMMON_SETTINGS_H
 #define COMMON_SETTINGS_H
 
+#include "common/stage_choice.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
-enum stage_choice {
-    STAGE_AUTO,
-    STAGE_ALWAYS,
-    STAGE_NEVER
-};
 enum record_choice {
     RECORD_TRACE,
     RECORD_SUMMARY,
@@ -28,10 +25,11 @@ enum convert_choice {
 #define CALL_SITES_MAX 64
 
 struct settings {
-    const char *output;  /* null: a name is made up */
-    const char *journal; /* null: inside the output folder */
-    const char *cupti;   /* null: it is searched for */
-    enum stage_choice stage;
+    const char *output;         /* null: a name is made up */
+    const char *journal;        /* null: inside the output folder */
+    const char *cupti;          /* null: it is searched for */
+    const char *doctor_results; /* null: under the home folder */
+    struct stage_choice stage;
     enum record_choice record;
     enum sync_choice sync;
     enum convert_choice convert;

@@ -13,7 +13,6 @@ struct settings settings = {
 };
 
 /* In the order of their enums. */
-static const char *const stage_words[] = {"auto", "always", "never"};
 static const char *const record_words[] = {"trace", "summary", "off"};
 static const char *const sync_words[] = {"none", "default-stream", "device"};
 static const char *const convert_words[] = {"finalize", "later"};
@@ -30,12 +29,17 @@ const struct setting settings_table[] = {
      .help = "Where the trace goes; %j is the batch job's id. An older trace there is renamed."},
     {.flag = "--stage",
      .variable = "MPIFERRY_STAGE",
-     .type = SETTING_CHOICE,
-     WORDS(stage_words),
+     .type = SETTING_STAGE,
+     WORDS(family_names),
      .default_text = "auto",
      .value = &settings.stage,
-     .help = "Carry GPU buffers through host memory; auto does unless the MPI says it is "
-             "CUDA-aware."},
+     .help = "Which calls' GPU buffers go through host memory; auto follows `mpiferry doctor`."},
+    {.flag = "--doctor-results",
+     .variable = "MPIFERRY_DOCTOR_RESULTS",
+     .type = SETTING_FOLDER,
+     .default_text = "~/.local/state/mpiferry",
+     .value = &settings.doctor_results,
+     .help = "Where doctor saves its results, and where --stage auto looks for them."},
     {.flag = "--sync",
      .variable = "MPIFERRY_SYNC",
      .type = SETTING_CHOICE,

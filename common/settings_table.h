@@ -13,6 +13,7 @@ enum setting_type {
     SETTING_SIZE,
     SETTING_RANKS,
     SETTING_GROUPS,
+    SETTING_STAGE,
 };
 
 struct setting {

@@ -76,6 +76,8 @@ class Build:
     def environment(self, simulated: bool | None = None) -> dict[str, str]:
         """The caller's variables less its settings, with the simulated driver if that is in use."""
         variables = {k: v for k, v in os.environ.items() if not k.startswith("MPIFERRY_")}
+        # No test may see the user's own results from doctor, or add to them.
+        variables["XDG_STATE_HOME"] = "/dev/null"
         if self.driver == "sim" if simulated is None else simulated:
             folders = [str(self.path / "sim"), variables.get("LD_LIBRARY_PATH", "")]
             variables["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))

@@ -6,6 +6,7 @@
 #include "intercept/stage/errors.h"
 #include "intercept/stage/layer.h"
 #include "intercept/stage/plan.h"
+#include "intercept/stage/policy.h"
 #include "intercept/stage/scope.h"
 
 #include <limits.h>
@@ -39,8 +40,11 @@ static void survey(struct attempt *attempt)
     if (has_target && access->kind == ACCESS_COMPARE_AND_SWAP) {
         attempt->compare = use_for_reading(&access->compare, 1);
         use_survey(&attempt->compare);
+        attempt->compare.is_passed_on = !policy_stages(
+            attempt->window->families, attempt->compare.memory, access->compare.buffer);
     }
     plan->comm = attempt->window->comm;
+    plan->families = attempt->window->families;
     plan_enter(plan, attempt->call, has_target ? access->rank : TRACE_NOBODY, TRACE_NOBODY);
 }
 

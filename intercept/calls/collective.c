@@ -1,5 +1,6 @@
 #include "intercept/calls/collective.h"
 
+#include "intercept/calls/family.h"
 #include "intercept/calls/near_collective.h"
 #include "intercept/calls/neighbours.h"
 #include "intercept/stage/errors.h"
@@ -200,6 +201,7 @@ int on_collective(struct collective_call *collective)
         plan_movement(&plan, collective, place);
     }
     int root = traced_root(collective, place);
+    plan.families = families_of_collective(collective, plan.comm);
     plan_enter(&plan, call, root >= 0 ? root : TRACE_NOBODY, TRACE_NOBODY);
     if (call->recorded && plan.comm->trace_id != TRACE_NO_ID && plan_is_valid(&plan) &&
         (root != TRACE_NOBODY || !has_root(collective->pattern))) {

@@ -28,7 +28,7 @@ struct collective_call {
     /* Reductions: the elements that each rank gets. */
     MPI_Count share;
     struct integers shares;
-    MPI_Op op; /* only of MPI_Allreduce */
+    MPI_Op op;
 };
 
 int on_collective(struct collective_call *collective);

@@ -1,5 +1,6 @@
 #include "intercept/calls/environment.h"
 
+#include "common/mpi_key.h"
 #include "intercept/stage/comm.h"
 #include "intercept/stage/job.h"
 #include "intercept/stage/layer.h"
@@ -62,6 +63,7 @@ int on_session_init(struct environment_call *init)
     struct call *call = &init->call;
     uint64_t since = trace_clock();
     announce_support();
+    mpi_key_note_variables();
     int error = call_invoke(call);
     if (error != MPI_SUCCESS || call->nested) {
         return error;
@@ -160,6 +162,7 @@ int on_init(struct environment_call *init)
     struct call *call = &init->call;
     uint64_t since = trace_clock();
     announce_support();
+    mpi_key_note_variables();
     int error = call_invoke(call);
     if (error != MPI_SUCCESS || call->nested || layer.has_world) {
         return error;

@@ -2,10 +2,12 @@
 
 #include "common/log.h"
 #include "common/map.h"
+#include "intercept/calls/family.h"
 #include "intercept/stage/datatype_recipe.h"
 #include "intercept/stage/errors.h"
 #include "intercept/stage/layer.h"
 #include "intercept/stage/plan.h"
+#include "intercept/stage/policy.h"
 #include "intercept/stage/scope.h"
 
 #include <strings.h>
@@ -35,12 +37,20 @@ static int make_plan(struct plan *plan, struct file_call *transfer)
     struct call *call = &transfer->call;
     struct use *use = transfer->reads ? &plan->receive : &plan->send;
     *use = (transfer->reads ? use_for_writing : use_for_reading)(&transfer->data, 1);
+    plan->families = families_of_transfer(transfer);
     plan_enter(plan, call, TRACE_NOBODY, TRACE_NOBODY);
-    if (!use_needs_staging(use) || call->file == MPI_FILE_NULL) {
+    if (!layer.staging || !memory_is_on_gpu(use->memory) || call->file == MPI_FILE_NULL) {
         return MPI_SUCCESS;
     }
     bool is_native = true;
     int error = ask_if_native(call->file, &is_native);
+    if (!is_native && use->is_passed_on) {
+        plan->families |= FAMILY_BIT(OTHER);
+        policy_apply(plan);
+    }
+    if (use->is_passed_on) {
+        return error;
+    }
     use->keeps_layout = !is_native;
     /* Only the simplest reads say truly how much they read before the end of the file. For the rest
      * the buffer comes down first and goes back up whole. */
@@ -94,6 +104,7 @@ int on_split_begin(struct file_call *transfer)
 {
     struct call *call = &transfer->call;
     PLAN(plan, call);
+    transfer->unprobed = true;
     int error = make_plan(&plan, transfer);
     if (error == MPI_SUCCESS) {
         error = plan_prepare(&plan, call);

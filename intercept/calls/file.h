@@ -7,8 +7,9 @@
 struct file_call {
     struct call call;
     struct operand data;
-    bool reads; /* from the file */
-    bool alone; /* not collective */
+    bool reads;    /* from the file */
+    bool alone;    /* not collective */
+    bool unprobed; /* doctor does not try this form */
 };
 
 int on_transfer(struct file_call *transfer);

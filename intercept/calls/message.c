@@ -1,6 +1,7 @@
 #include "intercept/calls/message.h"
 
 #include "common/map.h"
+#include "intercept/calls/family.h"
 #include "intercept/calls/host_message.h"
 #include "intercept/calls/near_message.h"
 #include "intercept/stage/errors.h"
@@ -64,6 +65,7 @@ static int exchange(struct message_call *message, struct comm *comm, struct memo
     int blocks = message->partitioned ? message->partitions : 1;
     PLAN(plan, call);
     plan.comm = comm;
+    plan.families = families_of_message(message, comm);
     plan.operation.trusts_status = tells_status;
     if (sends && !message->replaces) {
         plan.send = use_for_reading(&message->send, blocks);
@@ -92,7 +94,7 @@ static int exchange(struct message_call *message, struct comm *comm, struct memo
     if (error != MPI_SUCCESS) {
         return error;
     }
-    return layer.has_neighbours && !message->partitioned && plan_is_valid(&plan)
+    return layer.has_near_messages && !message->partitioned && plan_is_valid(&plan)
                ? near_message_run(&plan, message)
                : plan_run(&plan, call);
 }

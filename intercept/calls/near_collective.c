@@ -1,9 +1,11 @@
 /* Decides on the short cut, alike on every rank. relay.c moves the data. */
 #include "intercept/calls/near_collective.h"
 
+#include "intercept/calls/family.h"
 #include "intercept/calls/relay.h"
 #include "intercept/onesided/elements.h"
 #include "intercept/stage/errors.h"
+#include "intercept/stage/policy.h"
 #include "intercept/stage/tally.h"
 
 enum {
@@ -42,7 +44,7 @@ static bool is_candidate(const struct plan *plan, const struct collective_call *
         collective->call.mode != CALL_BLOCKING || collective->among_neighbours ||
         collective->receive.counts.width != 0 ||
         (pattern != ALLREDUCE && pattern != ALLGATHER && pattern != ALLTOALL) ||
-        !plan_is_valid(plan)) {
+        !policy_always_stages(main_family_of(collective)) || !plan_is_valid(plan)) {
         return false;
     }
     relay->share = share_of(plan, pattern);

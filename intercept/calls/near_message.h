@@ -8,7 +8,7 @@
 /* A null communicator is that of a matched message of which nothing is known. */
 static inline bool may_come_from_neighbour(const struct comm *comm, int source)
 {
-    if (!layer.has_neighbours || source == MPI_PROC_NULL) {
+    if (!layer.has_near_messages || source == MPI_PROC_NULL) {
         return false;
     }
     return comm == NULL ||
@@ -18,7 +18,7 @@ static inline bool may_come_from_neighbour(const struct comm *comm, int source)
 /* For the program's own bytes on their way through the MPI. */
 static inline void note_plain_send(const struct comm *comm, struct envelope to, uint64_t bytes)
 {
-    int receiver = layer.has_neighbours && slot_of_length(bytes) >= 0 && comm != NULL
+    int receiver = layer.has_near_messages && slot_of_length(bytes) >= 0 && comm != NULL
                        ? comm_neighbour(comm, to.peer)
                        : -1;
     if (receiver >= 0) {

@@ -56,7 +56,7 @@ static void prepare(struct operation *operation, struct call *call, struct gpu_b
         return;
     }
     struct memory near = operation->memories[operation->order == NULL];
-    if (layer.has_neighbours && !call->nested && memory_is_on_gpu(near)) {
+    if (layer.has_near_messages && !call->nested && memory_is_on_gpu(near)) {
         shortcuts_keep_up(near);
         if (operation->order != NULL) {
             near_message_pack(operation);

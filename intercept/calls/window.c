@@ -1,5 +1,6 @@
 #include "intercept/calls/window.h"
 
+#include "intercept/calls/family.h"
 #include "intercept/onesided/attributes.h"
 #include "intercept/onesided/entry.h"
 #include "intercept/onesided/ferry.h"
@@ -7,6 +8,7 @@
 #include "intercept/stage/errors.h"
 #include "intercept/stage/job.h"
 #include "intercept/stage/layer.h"
+#include "intercept/stage/policy.h"
 #include "intercept/stage/scope.h"
 
 static struct memory classify(const void *base, MPI_Aint size)
@@ -69,19 +71,21 @@ static void drop(struct window **window)
     window_release(*window);
 }
 
-/* Collective. Gives the window a ferry if it holds GPU memory, or may come to. */
+/* Collective. Gives the window a ferry if it holds GPU memory that is staged, or may come to. */
 static int choose_ferry(struct window *window, const struct window_call *creation,
                         struct memory memory)
 {
     bool is_dynamic = creation->flavor == MPI_WIN_FLAVOR_DYNAMIC;
+    window->families = families_of_window(creation->flavor);
     if (!layer.staging || (creation->flavor != MPI_WIN_FLAVOR_CREATE && !is_dynamic)) {
         return MPI_SUCCESS;
     }
-    int any_on_gpu = memory_is_on_gpu(memory);
+    int is_needed = is_dynamic ? (staged_for_any(&layer.staged) & window->families) != 0
+                               : policy_stages(window->families, memory, creation->base);
     MPI_Comm comm = creation->call.comm;
     int error = is_dynamic ? MPI_SUCCESS
-                           : pmpi.Allreduce(MPI_IN_PLACE, &any_on_gpu, 1, MPI_INT, MPI_MAX, comm);
-    if (error != MPI_SUCCESS || !(is_dynamic || any_on_gpu)) {
+                           : pmpi.Allreduce(MPI_IN_PLACE, &is_needed, 1, MPI_INT, MPI_MAX, comm);
+    if (error != MPI_SUCCESS || !is_needed) {
         return error;
     }
     struct exposure own = {creation->base, creation->size, creation->unit, memory, is_dynamic};

@@ -42,6 +42,7 @@ struct window {
     struct comm *comm; /* held */
     uint32_t trace_id; /* or TRACE_NO_ID */
     atomic_int holders;
+    unsigned families; /* of its accesses */
 
     /* What carries accesses to GPU memory. Null if the window can hold none. */
     struct ferry *ferry;

@@ -3,6 +3,7 @@
 #include "common/log.h"
 #include "common/settings.h"
 #include "intercept/mpi/functions.h"
+#include "intercept/stage/decision.h"
 #include "intercept/stage/layer.h"
 #include "intercept/stage/orphans.h"
 #include "intercept/stage/shortcut/offers.h"
@@ -38,29 +39,7 @@ static void receive_from_peer(int peer, void *bytes, size_t size)
 
 bool job_will_take_gpu_buffers(void)
 {
-    return gpu_is_built_in() && settings.stage != STAGE_NEVER;
-}
-
-/* Windows need all ranks alike, so one rank that stages makes all do so. */
-static void decide_on_staging(void)
-{
-    int wanted = 0;
-    if (!gpu_is_built_in()) {
-        staging_reason = "off: built without CUDA";
-    } else if (settings.stage == STAGE_AUTO) {
-        wanted = !library_claims_cuda();
-        staging_reason = wanted ? "on: the MPI does not say that it is CUDA-aware"
-                                : "off: the MPI says that it is CUDA-aware";
-    } else {
-        wanted = settings.stage == STAGE_ALWAYS;
-        staging_reason = wanted ? "on: --stage always" : "off: --stage never";
-    }
-    int agreed = wanted;
-    pmpi.Allreduce(&wanted, &agreed, 1, MPI_INT, MPI_MAX, layer.comm);
-    if (agreed && !wanted) {
-        staging_reason = "on: another rank stages";
-    }
-    layer.staging = agreed;
+    return gpu_is_built_in() && (settings.stage.base != STAGE_NEVER || settings.stage.staged != 0);
 }
 
 static bool mpi_is_newer_than_the_build(void)
@@ -112,7 +91,7 @@ void job_start(MPI_Comm comm, bool spawned)
     pmpi.Comm_get_attr(comm, MPI_TAG_UB, &highest_tag, &is_known);
     layer.highest_tag = is_known ? *highest_tag : INT_MAX;
     log_set_rank(layer.rank);
-    decide_on_staging();
+    staging_reason = decide_on_staging();
     if (is_first_job && layer.rank == 0) {
         settings_warn_of_unknown_names();
         if (layer.staging && mpi_is_newer_than_the_build()) {

@@ -2,6 +2,7 @@
 #ifndef INTERCEPT_STAGE_LAYER_H
 #define INTERCEPT_STAGE_LAYER_H
 
+#include "common/families.h"
 #include "intercept/mpi/library.h"
 
 #include <pthread.h>
@@ -10,11 +11,14 @@
 
 struct layer {
     bool running; /* between the job's start and its end */
-    bool staging;
-    bool has_neighbours; /* ranks on this node to which there are short cuts */
-    bool threaded;       /* MPI calls may overlap */
-    bool has_world;      /* false in a program that uses only sessions */
-    MPI_Comm comm;       /* the job's ranks; the layer's own, and it returns its errors */
+    bool staging; /* of any family */
+    bool stages_partly;
+    struct staged_families staged;
+    bool has_neighbours;    /* ranks on this node to which there are short cuts */
+    bool has_near_messages; /* and messages may take them, since all are staged */
+    bool threaded;          /* MPI calls may overlap */
+    bool has_world;         /* false in a program that uses only sessions */
+    MPI_Comm comm;          /* the job's ranks; the layer's own, and it returns its errors */
     int rank;
     int size;
     int highest_tag;

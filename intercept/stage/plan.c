@@ -2,6 +2,7 @@
 
 #include "intercept/stage/errors.h"
 #include "intercept/stage/layer.h"
+#include "intercept/stage/policy.h"
 #include "intercept/stage/requests.h"
 #include "intercept/stage/scope.h"
 #include "intercept/stage/shortcut/truncation.h"
@@ -12,6 +13,7 @@ void plan_init(struct plan *plan, const struct call *call)
 {
     plan->send = plan->receive = (struct use){0};
     plan->comm = NULL;
+    plan->families = FAMILY_BIT(OTHER);
     plan->has_met = false;
     operation_init(&plan->operation, call);
 }
@@ -35,6 +37,9 @@ void plan_enter(struct plan *plan, struct call *call, int peer, int tag)
     plan->send.is_nested = plan->receive.is_nested = call->nested;
     use_survey(&plan->send);
     use_survey(&plan->receive);
+    if (layer.stages_partly) {
+        policy_apply(plan);
+    }
     struct operation *operation = &plan->operation;
     operation->memories[0] = plan->send.memory;
     operation->memories[1] = plan->receive.memory;
@@ -50,7 +55,7 @@ void plan_enter(struct plan *plan, struct call *call, int peer, int tag)
 
 bool use_needs_staging(const struct use *use)
 {
-    return layer.staging && memory_is_on_gpu(use->memory);
+    return layer.staging && memory_is_on_gpu(use->memory) && !use->is_passed_on;
 }
 
 int plan_stage(struct plan *plan, struct call *call)

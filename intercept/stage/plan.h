@@ -8,6 +8,7 @@ struct plan {
     struct use send;
     struct use receive; /* the only one that may be written */
     struct comm *comm;
+    unsigned families; /* of the call; FAMILY_OTHER unless the handler knows better */
     bool has_met;
     struct operation operation;
 };

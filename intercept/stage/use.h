@@ -26,8 +26,9 @@ struct use {
     const bool *absent; /* blocks that are skipped; may be null */
 
     /* Set by use_survey. */
-    bool invalid; /* for the MPI to refuse */
-    bool mixed;   /* an element lies partly on a GPU and partly elsewhere */
+    bool invalid;      /* for the MPI to refuse */
+    bool mixed;        /* an element lies partly on a GPU and partly elsewhere */
+    bool is_passed_on; /* GPU memory that the MPI gets as it is; set by policy_apply */
     uint64_t bytes_read;
     uint64_t bytes_written;
     struct memory memory; /* kept, if it is set already */

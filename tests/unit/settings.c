@@ -86,7 +86,7 @@ static void variables_reach_their_fields(void)
     EXPECT(settings_load());
     EXPECT_TEXT(settings.output, "a b");
     EXPECT(settings.journal == NULL);
-    EXPECT(settings.stage == STAGE_NEVER && settings.sync == SYNC_DEVICE);
+    EXPECT(settings.stage.base == STAGE_NEVER && settings.sync == SYNC_DEVICE);
     EXPECT(settings.record == RECORD_SUMMARY && settings.convert == CONVERT_LATER);
     EXPECT(settings.pinned_limit == 1024 && settings.trace_limit == 2048);
     EXPECT(settings.off_node && settings.gpu_activity && settings.quiet);

@@ -2,6 +2,7 @@
 
 #include "common/settings.h"
 #include "intercept/stage/layer.h"
+#include "intercept/stage/policy.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -56,6 +57,7 @@ static void settle(const struct card *cards, struct board *board)
     node.pinned_slots.is_refused = pinned > settings.pinned_limit;
     gpu_set_pinned_aside(node.pinned_slots.is_refused ? own->ring_size : pinned);
     layer.has_neighbours = true;
+    layer.has_near_messages = policy_always_stages(FAMILY_BIT(POINT_TO_POINT));
 }
 
 static bool all_agree(bool own, MPI_Comm comm)
@@ -110,7 +112,7 @@ void node_start(bool is_possible)
 
 void node_finish(void)
 {
-    layer.has_neighbours = false;
+    layer.has_neighbours = layer.has_near_messages = false;
 }
 
 static int compare_ranks(const void *job_rank, const void *neighbour)

@@ -3,3 +3,19 @@ PRODUCTS += $(BUILD)/bin/mpiferry
 $(BUILD)/bin/mpiferry: $(call objects,cli) $(ANALYSIS_OBJECTS) $(TRACE_OBJECTS) $(COMMON_OBJECTS)
 	@mkdir -p $(@D)
 	$(CC) $(LDFLAGS) -pthread $^ $(OTF2_LIBS) -ldl -o $@
+
+$(BUILD)/bin/mpiferry: $(call objects,cli/doctor)
+
+# Doctor's probe, for each MPI. It finds the MPI as the user's programs do: by the run path that
+# mpicc gives them, unless the launcher's LD_LIBRARY_PATH names another.
+linker_option := -Wl,%
+define probe_rules
+PRODUCTS += $(BUILD)/lib/mpiferry-probe-$1
+
+$(BUILD)/lib/mpiferry-probe-$1: $(COMMON_OBJECTS) \
+        $(filter-out %/$(if $(CUDA_HOME),gpu_absent,gpu).o,$(call objects,cli/probe,$1))
+	@mkdir -p $$(@D)
+	$$(CC) $$(LDFLAGS) -pthread $$^ $(filter $(linker_option),$(MPI_COMMAND_$1)) \
+	    -Wl,--enable-new-dtags $(MPI_LIBS_$1) -ldl -o $$@
+endef
+$(foreach mpi,$(MPIS),$(eval $(call probe_rules,$(mpi))))

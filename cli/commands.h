@@ -7,9 +7,11 @@
 int command_run(int argc, char **argv);
 int command_check(int argc, char **argv);
 int command_recover(int argc, char **argv);
+int command_doctor(int argc, char **argv);
 int command_settings(int argc, char **argv);
 
-/* The flags of `run`, for help. */
+/* The flags of `run` and of `doctor`, for help. */
 void print_run_flags(void);
+void print_doctor_flags(void);
 
 #endif

@@ -22,6 +22,8 @@ static const struct command commands[] = {
     {"check", " DIR", "Say whether a trace is whole and consistent.", command_check},
     {"recover", " DIR [-o FOLDER]", "Make the trace of a job that crashed, hung or was killed.",
      command_recover},
+    {"doctor", " [--launcher 'srun -n 2'] [FLAGS]",
+     "Find out what the MPI can do with GPU buffers, for --stage auto to follow.", command_doctor},
     {"settings", "", "Show every setting, its value and its help.", command_settings},
 };
 
@@ -50,6 +52,8 @@ static int print_help(const struct command *command)
     }
     if (command == NULL || command->run == command_run) {
         print_run_flags();
+    } else if (command->run == command_doctor) {
+        print_doctor_flags();
     }
     return EXIT_SUCCESS;
 }

@@ -20,17 +20,23 @@ struct library {
     char name[32];
 };
 
-/* In ../lib from this binary, wherever the tree has been moved. False if it is not there. */
-static bool find_library(enum mpi_family mpi, struct library *library)
+void library_folder(char folder[PATH_MAX])
 {
-    snprintf(library->name, sizeof library->name, LIBRARY_PREFIX "%s.so", mpi_family_names[mpi]);
     char path[PATH_MAX] = "";
     if (readlink("/proc/self/exe", path, sizeof path - 1) > 0) {
         for (int level = 0; level < 2 && strrchr(path, '/') != NULL; level++) {
             *strrchr(path, '/') = '\0';
         }
     }
-    format_path(library->folder, "%s/lib", path);
+    format_path(folder, "%s/lib", path);
+}
+
+/* False if it is not there. */
+static bool find_library(enum mpi_family mpi, struct library *library)
+{
+    snprintf(library->name, sizeof library->name, LIBRARY_PREFIX "%s.so", mpi_family_names[mpi]);
+    library_folder(library->folder);
+    char path[PATH_MAX];
     format_path(path, "%s/%s", library->folder, library->name);
     return access(path, R_OK) == 0;
 }
@@ -56,6 +62,12 @@ static enum mpi_family only_built_mpi(void)
     return has_mpich ? FAMILY_MPICH : FAMILY_OPEN_MPI;
 }
 
+enum mpi_family mpi_of_this_rank(void)
+{
+    enum mpi_family mpi = launchers_mpi();
+    return mpi != FAMILY_UNKNOWN ? mpi : only_built_mpi();
+}
+
 static enum mpi_family choose_mpi(const struct program *program, enum mpi_family asked)
 {
     if (asked != FAMILY_UNKNOWN) {
@@ -72,10 +84,7 @@ static enum mpi_family choose_mpi(const struct program *program, enum mpi_family
                   program->path);
         return FAMILY_UNKNOWN;
     }
-    enum mpi_family mpi = program->mpi != FAMILY_UNKNOWN ? program->mpi : launchers_mpi();
-    if (mpi == FAMILY_UNKNOWN) {
-        mpi = only_built_mpi();
-    }
+    enum mpi_family mpi = program->mpi != FAMILY_UNKNOWN ? program->mpi : mpi_of_this_rank();
     if (mpi == FAMILY_UNKNOWN) {
         log_error("cannot tell which MPI '%s' uses; give --mpi mpich or --mpi openmpi, or start "
                   "`mpiferry run` with the MPI's launcher",
@@ -102,7 +111,8 @@ static bool give_plain_name(struct library *library)
 }
 
 /* The layer goes last: a sanitizer must be first, and another MPI tool reaches the layer through
- * its PMPI names. A layer that an outer `run` put there is replaced. */
+ * its PMPI names. A layer that an outer `run` put there is replaced, or with a null `library`
+ * dropped. */
 static bool append_to_preload(const struct library *library)
 {
     char *list = NULL;
@@ -120,15 +130,22 @@ static bool append_to_preload(const struct library *library)
         }
         entry += length;
     }
-    char hooks[PATH_MAX];
-    format_path(hooks, "%s/" HOOKS_LIBRARY, library->folder);
-    if (settings.gpu_activity && access(hooks, R_OK) == 0) {
-        fprintf(text, "%s:", hooks);
+    if (library != NULL) {
+        char hooks[PATH_MAX];
+        format_path(hooks, "%s/" HOOKS_LIBRARY, library->folder);
+        if (settings.gpu_activity && access(hooks, R_OK) == 0) {
+            fprintf(text, "%s:", hooks);
+        }
+        fprintf(text, "%s/%s", library->folder, library->name);
     }
-    fprintf(text, "%s/%s", library->folder, library->name);
     bool done = fclose(text) == 0 && setenv("LD_PRELOAD", list, 1) == 0;
     free(list);
     return done;
+}
+
+bool preload_no_layer(void)
+{
+    return append_to_preload(NULL);
 }
 
 bool preload_layer(const struct program *program, enum mpi_family asked)

@@ -1,0 +1,91 @@
+/* `mpiferry doctor`: finds out what an MPI can do with GPU buffers, and saves that. */
+#include "cli/commands.h"
+#include "cli/doctor/examination.h"
+#include "cli/doctor/rank.h"
+#include "common/diagnosis_file.h"
+#include "common/files.h"
+#include "common/settings.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static bool make_scratch_in(const char *folder, char scratch[PATH_MAX])
+{
+    /* ROMIO takes what stands before a colon for the name of a file system. */
+    return folder != NULL && strchr(folder, ':') == NULL &&
+           format_path(scratch, "%s/mpiferry-doctor-XXXXXX", folder) && mkdtemp(scratch) != NULL;
+}
+
+/* The working folder is the likeliest to be on all nodes, and on the program's file system. */
+static bool make_scratch(char scratch[PATH_MAX])
+{
+    char here[PATH_MAX];
+    return make_scratch_in(getcwd(here, sizeof here), scratch) ||
+           make_scratch_in(getenv("TMPDIR"), scratch) || make_scratch_in("/tmp", scratch);
+}
+
+static void keep_families_not_asked_for(struct examination *examination)
+{
+    struct diagnosis *new = &examination->diagnosis;
+    struct diagnosis old;
+    if (diagnosis_read(&new->key, &old, &(struct flaw){""}) != READING_SOUND ||
+        old.ranks != new->ranks || old.nodes != new->nodes ||
+        strcmp(old.driver.text, new->driver.text) != 0) {
+        return;
+    }
+    for (int family = 0; family < FAMILY_OTHER; family++) {
+        if ((examination->options->families & 1U << family) == 0) {
+            memcpy(new->findings[family], old.findings[family], sizeof old.findings[family]);
+        }
+    }
+}
+
+static bool save(struct examination *examination, char path[PATH_MAX])
+{
+    char notes[4 * FACT_SIZE];
+    snprintf(notes, sizeof notes, "MPI: %s\nGPU: %s\nsettings: %s", examination->facts[FACT_MPI],
+             examination->facts[FACT_GPU], examination->facts[FACT_SETTING]);
+    keep_families_not_asked_for(examination);
+    if (!diagnosis_path(path, &examination->diagnosis.key)) {
+        log_error("there is no folder to save the result in; give --doctor-results DIR");
+        return false;
+    }
+    if (!diagnosis_write(&examination->diagnosis, notes)) {
+        log_error("cannot save the result as '%s': %s; give --doctor-results DIR", path,
+                  strerror(errno));
+        return false;
+    }
+    return true;
+}
+
+int command_doctor(int argc, char **argv)
+{
+    if (argc > 1 && strcmp(argv[1], AS_RANK_FLAG) == 0) {
+        return become_probe(argv + 2);
+    }
+    static struct doctor_options options;
+    static struct examination examination = {.options = &options};
+    if (!settings_load() || !doctor_options_parse(argv + 1, &options)) {
+        return EXIT_USAGE;
+    }
+    if (readlink("/proc/self/exe", examination.program, sizeof examination.program - 1) < 0 ||
+        !make_scratch(examination.scratch)) {
+        log_error("cannot prepare the probe's jobs: %s", strerror(errno));
+        return EXIT_FAILURE;
+    }
+    bool is_examined = examine(&examination);
+    remove_tree(examination.scratch);
+    if (!is_examined) {
+        return EXIT_FAILURE;
+    }
+    /* Without a GPU there is nothing to follow, and a result from a GPU node must stay. */
+    char path[PATH_MAX];
+    bool has_gpu = examination_has_gpu(&examination);
+    bool is_saved = has_gpu && save(&examination, path);
+    print_findings(&examination);
+    print_advice(&examination, is_saved ? path : NULL);
+    return is_saved || !has_gpu ? EXIT_SUCCESS : EXIT_FAILURE;
+}

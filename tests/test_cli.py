@@ -36,7 +36,7 @@ def assert_one_line(done, *phrases):
 def test_version_and_help(build):
     assert re.fullmatch(r"mpiferry \d+\.\d+\.\d+\n", build.mpiferry("--version").stdout)
     assert "--stage auto|always|never" in build.mpiferry("run", "--help").stdout
-    for command in ("run", "check", "recover", "settings"):
+    for command in ("run", "check", "recover", "doctor", "settings"):
         assert f"mpiferry {command}" in build.mpiferry("--help").stdout
         assert f"mpiferry {command}" in build.mpiferry(command, "-h").stdout
 

@@ -95,8 +95,8 @@ bool setting_assign(const struct setting *setting, const char *source, const cha
         [SETTING_SIZE] = "a size such as 4096, 64K, 512M or 2GiB",
         [SETTING_RANKS] = "all, or ranks and ranges such as 0,4-7",
         [SETTING_GROUPS] = "all, or a list with commas of ",
-        [SETTING_STAGE] = "one of auto, always, never, or a list such as auto,io,no-reductions "
-                          "that does not contradict itself; the families are ",
+        [SETTING_STAGE] = ("one of auto, always, never, or a list such as auto,io,no-reductions "
+                           "that does not contradict itself; the families are "),
     };
     if (parse_value(setting, text)) {
         return true;

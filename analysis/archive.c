@@ -3,6 +3,7 @@
 #include "common/files.h"
 #include "common/output_folder.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -67,6 +68,24 @@ uint64_t archive_record_bound(const char *path)
     return size;
 }
 
+/* Other tools name their anchors as they like. */
+static bool find_only_anchor(const char *folder, char anchor[PATH_MAX])
+{
+    DIR *entries = opendir(folder);
+    size_t count = 0;
+    for (const struct dirent *entry; entries != NULL && (entry = readdir(entries)) != NULL;) {
+        const char *suffix = strrchr(entry->d_name, '.');
+        if (suffix != NULL && strcmp(suffix, ANCHOR_SUFFIX) == 0) {
+            format_path(anchor, "%s/%s", folder, entry->d_name);
+            count++;
+        }
+    }
+    if (entries != NULL) {
+        closedir(entries);
+    }
+    return count == 1;
+}
+
 static bool find_anchor(const char *path, char anchor[PATH_MAX])
 {
     struct stat status;
@@ -84,6 +103,8 @@ static bool find_anchor(const char *path, char anchor[PATH_MAX])
         log_error("'%s' holds only journals; run `mpiferry recover` on it first", path);
     } else if (folder_holds(path, OUTPUT_SUMMARY)) {
         log_error("'%s' holds a summary and no trace; run the job with --record trace", path);
+    } else if (find_only_anchor(path, anchor)) {
+        return true;
     } else {
         log_error("'%s' holds no " OUTPUT_ANCHOR "; give a trace's folder or its anchor file",
                   path);

@@ -52,6 +52,7 @@ static struct process *define_process(struct definitions *all, uint64_t id, OTF2
     if (process != NULL) {
         process->index = all->processes.count - 1;
         process->rank = -1;
+        process->creator_id = OTF2_UNDEFINED_LOCATION_GROUP;
     }
     return map_get(&all->processes, id);
 }
@@ -60,7 +61,7 @@ static OTF2_CallbackCode on_process(void *data, OTF2_LocationGroupRef id, OTF2_S
                                     OTF2_LocationGroupType type, OTF2_SystemTreeNodeRef node,
                                     OTF2_LocationGroupRef creator)
 {
-    define_process(data, id, name);
+    define_process(data, id, name)->creator_id = creator;
     return OTF2_CALLBACK_SUCCESS;
 }
 
@@ -91,6 +92,26 @@ static OTF2_CallbackCode on_region(void *data, OTF2_RegionRef id, OTF2_StringRef
     if (region != NULL) {
         region->paradigm = paradigm;
     }
+    return OTF2_CALLBACK_SUCCESS;
+}
+
+static OTF2_CallbackCode on_source_line(void *data, OTF2_SourceCodeLocationRef id,
+                                        OTF2_StringRef file, uint32_t line)
+{
+    struct definitions *all = data;
+    struct source_line *source = map_ensure(&all->source_lines, id, sizeof *source);
+    *source = (struct source_line){file, line};
+    return OTF2_CALLBACK_SUCCESS;
+}
+
+static OTF2_CallbackCode on_calling_context(void *data, OTF2_CallingContextRef id,
+                                            OTF2_RegionRef region,
+                                            OTF2_SourceCodeLocationRef source,
+                                            OTF2_CallingContextRef caller)
+{
+    struct definitions *all = data;
+    struct calling_context *context = map_ensure(&all->calling_contexts, id, sizeof *context);
+    *context = (struct calling_context){region, source};
     return OTF2_CALLBACK_SUCCESS;
 }
 
@@ -154,8 +175,7 @@ static void link_names(struct definitions *all)
     for (size_t i = 0; i < COUNT_OF(maps); i++) {
         size_t cursor = 0;
         for (struct definition *one; (one = map_next(maps[i], &cursor)) != NULL;) {
-            const char *name = map_get(&all->strings, one->name_id);
-            one->name = name != NULL ? name : "";
+            one->name = definitions_string(all, one->name_id);
         }
     }
 }
@@ -228,6 +248,8 @@ bool definitions_read(struct definitions *definitions, OTF2_Reader *reader, uint
     OTF2_GlobalDefReaderCallbacks_SetLocationGroupCallback(callbacks, on_process);
     OTF2_GlobalDefReaderCallbacks_SetLocationCallback(callbacks, on_location);
     OTF2_GlobalDefReaderCallbacks_SetRegionCallback(callbacks, on_region);
+    OTF2_GlobalDefReaderCallbacks_SetSourceCodeLocationCallback(callbacks, on_source_line);
+    OTF2_GlobalDefReaderCallbacks_SetCallingContextCallback(callbacks, on_calling_context);
     OTF2_GlobalDefReaderCallbacks_SetGroupCallback(callbacks, on_group);
     OTF2_GlobalDefReaderCallbacks_SetCommCallback(callbacks, on_comm);
     OTF2_GlobalDefReaderCallbacks_SetInterCommCallback(callbacks, on_intercomm);
@@ -267,7 +289,24 @@ void definitions_free(struct definitions *definitions)
     map_free_all(&definitions->groups, release_group);
     map_free_all(&definitions->comms, NULL);
     map_free_all(&definitions->windows, NULL);
+    map_free_all(&definitions->source_lines, NULL);
+    map_free_all(&definitions->calling_contexts, NULL);
     free(definitions->location_list.items);
+}
+
+const char *definitions_string(const struct definitions *definitions, uint64_t id)
+{
+    const char *text = map_get(&definitions->strings, id);
+    return text != NULL ? text : "";
+}
+
+uint64_t definitions_event_count(const struct definitions *definitions)
+{
+    uint64_t count = 0;
+    for (size_t i = 0; i < definitions->location_list.count; i++) {
+        count += definitions->location_list.items[i]->event_count;
+    }
+    return count;
 }
 
 OTF2_AttributeRef definitions_attribute(const struct definitions *definitions, const char *name)

@@ -21,6 +21,7 @@ struct process {
     size_t index;
     int64_t rank; /* in the job, or -1 */
     unsigned thread_count;
+    OTF2_LocationGroupRef creator_id; /* of a GPU context: its rank's group */
 };
 
 struct location {
@@ -36,6 +37,17 @@ struct location {
 struct region {
     struct definition is;
     OTF2_Paradigm paradigm;
+};
+
+struct source_line {
+    OTF2_StringRef file_id;
+    uint32_t line;
+};
+
+/* One frame of a call site. */
+struct calling_context {
+    OTF2_RegionRef region_id;
+    OTF2_SourceCodeLocationRef source_line_id;
 };
 
 struct group {
@@ -67,6 +79,7 @@ struct definitions {
     uint64_t first_tick;
     uint32_t rank_count;
     struct map strings, attributes, processes, locations, regions, groups, comms, windows;
+    struct map source_lines, calling_contexts;
     ARRAY_OF(struct location *) location_list;
     const char *flaw; /* why definitions_read failed, if OTF2 itself did not */
 };
@@ -74,6 +87,12 @@ struct definitions {
 /* Takes all zeros. Fails on reaching `bound` records. */
 bool definitions_read(struct definitions *definitions, OTF2_Reader *reader, uint64_t bound);
 void definitions_free(struct definitions *definitions);
+
+/* Empty if it is not defined. */
+const char *definitions_string(const struct definitions *definitions, uint64_t id);
+
+/* As the locations declare it; some tools declare too few, or none. */
+uint64_t definitions_event_count(const struct definitions *definitions);
 
 /* OTF2_UNDEFINED_ATTRIBUTE if there is none of that name. */
 OTF2_AttributeRef definitions_attribute(const struct definitions *definitions, const char *name);

@@ -122,12 +122,14 @@ static OTF2_CallbackCode on_sync(RECORD, TARGET, OTF2_RmaSyncType kind)
 
 static OTF2_CallbackCode on_lock_requested(RECORD, TARGET, uint64_t lock, OTF2_LockType kind)
 {
-    return DELIVER(EVENT_LOCK_REQUESTED, OF_TARGET, .number = lock);
+    return DELIVER(EVENT_LOCK_REQUESTED, OF_TARGET, .number = lock,
+                   .is_exclusive = kind == OTF2_LOCK_EXCLUSIVE);
 }
 
 static OTF2_CallbackCode on_lock_acquired(RECORD, TARGET, uint64_t lock, OTF2_LockType kind)
 {
-    return DELIVER(EVENT_LOCK_ACQUIRED, OF_TARGET, .number = lock);
+    return DELIVER(EVENT_LOCK_ACQUIRED, OF_TARGET, .number = lock,
+                   .is_exclusive = kind == OTF2_LOCK_EXCLUSIVE);
 }
 
 static OTF2_CallbackCode on_lock_released(RECORD, TARGET, uint64_t lock)
@@ -135,9 +137,14 @@ static OTF2_CallbackCode on_lock_released(RECORD, TARGET, uint64_t lock)
     return DELIVER(EVENT_LOCK_RELEASED, OF_TARGET, .number = lock);
 }
 
-static OTF2_CallbackCode on_transfer(RECORD, TARGET, uint64_t bytes, uint64_t access)
+static OTF2_CallbackCode on_put(RECORD, TARGET, uint64_t bytes, uint64_t access)
 {
     return DELIVER(EVENT_ACCESS, OF_TARGET, .bytes = bytes, .number = access);
+}
+
+static OTF2_CallbackCode on_get(RECORD, TARGET, uint64_t bytes, uint64_t access)
+{
+    return DELIVER(EVENT_ACCESS, OF_TARGET, .bytes = bytes, .number = access, .is_get = true);
 }
 
 static OTF2_CallbackCode on_atomic(RECORD, TARGET, OTF2_RmaAtomicType kind, uint64_t sent,
@@ -184,8 +191,8 @@ OTF2_GlobalEvtReaderCallbacks *event_callbacks_new(void)
     ON(RmaRequestLock, on_lock_requested);
     ON(RmaAcquireLock, on_lock_acquired);
     ON(RmaReleaseLock, on_lock_released);
-    ON(RmaPut, on_transfer);
-    ON(RmaGet, on_transfer);
+    ON(RmaPut, on_put);
+    ON(RmaGet, on_get);
     ON(RmaAtomic, on_atomic);
     ON(RmaOpCompleteBlocking, on_access_ended);
     ON(RmaOpCompleteNonBlocking, on_access_ended);

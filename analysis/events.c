@@ -2,11 +2,14 @@
 
 #include "analysis/event_callbacks.h"
 #include "analysis/memory.h"
+#include "analysis/progress.h"
 #include "common/files.h"
 
 #include <inttypes.h>
 #include <sys/resource.h>
 #include <unistd.h>
+
+#define EVENTS_PER_BATCH (1 << 18)
 
 /* Merging by time keeps a file open for each location. */
 static void allow_many_open_files(void)
@@ -70,6 +73,25 @@ static bool open_location(struct archive *archive, struct location *location, ui
                              archive_fail(archive, "events"));
 }
 
+static bool read_in_batches(struct archive *archive, OTF2_GlobalEvtReader *source, uint64_t bound,
+                            uint64_t *count)
+{
+    struct progress progress = {.total = definitions_event_count(&archive->definitions)};
+    bool is_sound;
+    for (;;) {
+        uint64_t read = 0;
+        is_sound = OTF2_Reader_ReadGlobalEvents(archive->reader, source, EVENTS_PER_BATCH, &read) ==
+                   OTF2_SUCCESS;
+        *count += read;
+        if (!is_sound || read < EVENTS_PER_BATCH || *count >= bound) {
+            break;
+        }
+        progress_show(&progress, *count);
+    }
+    progress_end(&progress);
+    return is_sound && *count < bound;
+}
+
 bool events_read(struct archive *archive, event_handler *handle, void *data, uint64_t *count)
 {
     struct definitions *definitions = &archive->definitions;
@@ -99,9 +121,7 @@ bool events_read(struct archive *archive, event_handler *handle, void *data, uin
     OTF2_GlobalEvtReaderCallbacks *callbacks = event_callbacks_new();
     OTF2_Reader_RegisterGlobalEvtCallbacks(reader, source, callbacks, &sink);
     OTF2_GlobalEvtReaderCallbacks_Delete(callbacks);
-    return (OTF2_Reader_ReadGlobalEvents(reader, source, bound, count) == OTF2_SUCCESS &&
-            *count < bound) ||
-           archive_fail(archive, "events");
+    return read_in_batches(archive, source, bound, count) || archive_fail(archive, "events");
 }
 
 int64_t event_attribute(const struct event *event, OTF2_AttributeRef attribute, int64_t absent)
@@ -121,6 +141,8 @@ int64_t event_attribute(const struct event *event, OTF2_AttributeRef attribute, 
         return value.int32;
     case OTF2_TYPE_UINT32:
     case OTF2_TYPE_COMM:
+    case OTF2_TYPE_STRING:
+    case OTF2_TYPE_CALLING_CONTEXT:
         return value.uint32;
     case OTF2_TYPE_INT64:
     case OTF2_TYPE_UINT64:

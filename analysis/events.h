@@ -42,15 +42,27 @@ struct event {
     OTF2_CollectiveOp operation;
     uint64_t bytes;
     uint64_t number; /* of the request, lock or access */
+    bool is_get;
+    bool is_exclusive; /* a lock */
 };
+
+struct place {
+    const struct location *location;
+    uint64_t time;
+};
+
+static inline struct place place_of(const struct event *event)
+{
+    return (struct place){event->location, event->time};
+}
 
 typedef void event_handler(void *data, const struct event *event);
 
 /* Once for an archive. `count` includes the records of other types, which are passed over. False
- * after one line with the cause. */
+ * after one line with the cause. A long read shows its progress if stderr is a terminal. */
 bool events_read(struct archive *archive, event_handler *handle, void *data, uint64_t *count);
 
-/* An attribute that is an integer or a communicator, or else `absent`. */
+/* An attribute that is an integer or the id of a definition, or else `absent`. */
 int64_t event_attribute(const struct event *event, OTF2_AttributeRef attribute, int64_t absent);
 
 #endif

@@ -1,7 +1,7 @@
 #include "analysis/memory.h"
 
-#include "common/log.h"
-
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 void need_memory(bool was_there)
@@ -17,6 +17,16 @@ void *new_zeroed(size_t count, size_t size)
     void *memory = calloc(count > 0 ? count : 1, size);
     need_memory(memory != NULL);
     return memory;
+}
+
+char *new_text(const char *format, ...)
+{
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    need_memory(vasprintf(&text, format, arguments) >= 0);
+    va_end(arguments);
+    return text;
 }
 
 void *map_ensure(struct map *map, uint64_t key, size_t size)

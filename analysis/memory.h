@@ -2,13 +2,26 @@
 #ifndef ANALYSIS_MEMORY_H
 #define ANALYSIS_MEMORY_H
 
+#include "common/log.h"
 #include "common/map.h"
 
 void need_memory(bool was_there);
 
 void *new_zeroed(size_t count, size_t size);
+char *new_text(const char *format, ...) PRINTF_LIKE(1);
 
 /* The value under `key`, made of `size` zero bytes if there was none. */
 void *map_ensure(struct map *map, uint64_t key, size_t size);
+
+/* qsort must not be given the null pointer of an empty array. */
+#define ARRAY_SORT(array, compare)                                                                 \
+    ((array)->count > 1 ? qsort((array)->items, (array)->count, sizeof *(array)->items, compare)   \
+                        : (void)0)
+
+/* A hash, long enough to stand for its parts. */
+static inline uint64_t key_of(uint64_t a, uint64_t b, uint64_t c, uint64_t d)
+{
+    return hash_number(hash_number(hash_number(hash_number(0, a), b), c), d);
+}
 
 #endif

@@ -5,11 +5,13 @@
 #define EXIT_USAGE 2
 
 int command_run(int argc, char **argv);
+int command_report(int argc, char **argv);
 int command_check(int argc, char **argv);
 int command_recover(int argc, char **argv);
 int command_settings(int argc, char **argv);
 
-/* The flags of `run`, for help. */
+/* The flags of `run` and of `report`, for help. */
 void print_run_flags(void);
+void print_report_flags(void);
 
 #endif

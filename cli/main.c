@@ -19,6 +19,8 @@ struct command {
 static const struct command commands[] = {
     {"run", " [FLAGS] [--] PROGRAM [ARGUMENTS]",
      "Run one rank under the layer: mpiexec -n 4 mpiferry run ./app", command_run},
+    {"report", " DIR [--json] [--html FILE] [--perfetto FILE]",
+     "Say where the time went, from a trace or a summary.", command_report},
     {"check", " DIR", "Say whether a trace is whole and consistent.", command_check},
     {"recover", " DIR [-o FOLDER]", "Make the trace of a job that crashed, hung or was killed.",
      command_recover},
@@ -50,6 +52,8 @@ static int print_help(const struct command *command)
     }
     if (command == NULL || command->run == command_run) {
         print_run_flags();
+    } else if (command->run == command_report) {
+        print_report_flags();
     }
     return EXIT_SUCCESS;
 }

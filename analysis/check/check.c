@@ -48,10 +48,7 @@ static void check_event(void *data, const struct event *event)
 
 static void check_event_count(struct checker *checker)
 {
-    uint64_t declared = 0;
-    for (size_t i = 0; i < checker->definitions->location_list.count; i++) {
-        declared += checker->definitions->location_list.items[i]->event_count;
-    }
+    uint64_t declared = definitions_event_count(checker->definitions);
     /* Some tools declare nothing. */
     if (declared != 0 && declared != checker->verdict->events) {
         PROBLEM(checker, (struct place){0},

@@ -5,15 +5,11 @@
 
 #include "analysis/check/check.h"
 #include "analysis/events.h"
+#include "analysis/memory.h"
 #include "common/log.h"
 
 /* Negative, as are the wildcards of a receive's attributes. */
 #define UNKNOWN (-1)
-
-struct place {
-    const struct location *location;
-    uint64_t time;
-};
 
 struct timeline {
     uint64_t time;
@@ -41,17 +37,6 @@ struct checker {
     /* These are keyed by key_of. */
     struct map requests, channels, tallies, windows, locks, accesses;
 };
-
-/* A hash, long enough to stand for its parts. */
-static inline uint64_t key_of(uint64_t a, uint64_t b, uint64_t c, uint64_t d)
-{
-    return hash_number(hash_number(hash_number(hash_number(0, a), b), c), d);
-}
-
-static inline struct place place_of(const struct event *event)
-{
-    return (struct place){event->location, event->time};
-}
 
 /* Records a problem, unless the trace's gaps explain it. */
 void problem_unless(struct checker *checker, bool excused, struct place place, const char *format,

@@ -1,0 +1,273 @@
+#include "analysis/report/output/text.h"
+
+#include "analysis/memory.h"
+#include "analysis/report/words.h"
+#include "common/size_text.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define WIDTH 100
+#define NAME_WIDTH 44
+#define COST_COLUMNS " %13s %9s %6s %9s %11s\n"
+
+/* Prints up to `most` characters, none of which can steer the terminal. Returns how many. */
+static int put_safely(const char *text, const char *end, int most)
+{
+    int count = 0;
+    for (; text < end && count < most; count++) {
+        uint32_t code;
+        size_t length = read_character(text, &code);
+        if (length == 0 || steers_display(code)) {
+            putchar('?');
+        } else {
+            fwrite(text, 1, length, stdout);
+        }
+        text += length > 0 ? length : 1;
+    }
+    return count;
+}
+
+/* Breaks lines at spaces, and indents the later ones as far as `lead` reaches. */
+static __attribute__((format(printf, 2, 3))) void print_wrapped(const char *lead,
+                                                                const char *format, ...)
+{
+    char text[2 * PATH_MAX];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    int indent = printf("%s", lead);
+    int column = indent;
+    for (const char *word = text; *word != '\0';) {
+        const char *end = strchrnul(word + 1, ' ');
+        if (column > indent && column + (end - word) > WIDTH) {
+            printf("\n%*s", indent, "");
+            column = indent;
+            word++;
+        }
+        column += put_safely(word, end, INT_MAX);
+        word = end;
+    }
+    putchar('\n');
+}
+
+static void print_head(const struct report *report)
+{
+    print_wrapped("", "%s: %s rank%s, %s. %s of the ranks' time is in MPI: %s in %s calls.",
+                  report->path, count_words((uint64_t)report->rank_count).text,
+                  report->rank_count == 1 ? "" : "s", time_words(report->duration).text,
+                  percent_words(report->total.time, report->active_time).text,
+                  time_words(report->total.time).text, count_words(report->total.calls).text);
+    for (size_t i = 0; i < report->notes.count; i++) {
+        print_wrapped("Note: ", "%s", report->notes.items[i]);
+    }
+}
+
+static void print_table_head(const char *title, size_t count, size_t rows)
+{
+    char text[NAME_WIDTH * 2];
+    snprintf(text, sizeof text, count > rows ? "%s (%zu of %zu)" : "%s", title, rows, count);
+    printf("\n%-*s" COST_COLUMNS, NAME_WIDTH + 2, text, "calls", "time", "of MPI", "waiting",
+           "bytes");
+}
+
+static void print_costs(const struct report *report, const char *name, const struct costs *costs)
+{
+    /* The end of a long name is kept, since it holds the line. */
+    size_t length = strlen(name);
+    int used = printf("  ");
+    if (length > NAME_WIDTH) {
+        used += put_safely(name, name + length, NAME_WIDTH / 2 - 2);
+        used += printf("..");
+        name += length - NAME_WIDTH / 2;
+        while ((*name & 0xc0) == 0x80) {
+            name++;
+        }
+    }
+    used += put_safely(name, name + strlen(name), NAME_WIDTH);
+    uint64_t waiting = costs_waiting(costs);
+    printf("%*s" COST_COLUMNS, NAME_WIDTH + 2 - used, "", count_words(costs->calls).text,
+           time_words(costs->time).text, percent_words(costs->time, report->total.time).text,
+           waiting > 0 ? time_words(waiting).text : "-",
+           costs->bytes > 0 ? size_text(costs->bytes).text : "-");
+}
+
+static void print_calls(const struct report *report, size_t rows)
+{
+    print_table_head("By call", report->functions.count, rows);
+    for (size_t i = 0; i < report->functions.count && i < rows; i++) {
+        print_costs(report, report->functions.items[i].name, &report->functions.items[i].costs);
+    }
+    bool has_lines = false;
+    for (size_t i = 0; i < report->sites.count; i++) {
+        has_lines |= report->sites.items[i]->file[0] != '\0';
+    }
+    if (has_lines || report->sites.count > report->functions.count) {
+        print_table_head(has_lines ? "By source line" : "By region", report->sites.count, rows);
+        for (size_t i = 0; i < report->sites.count && i < rows; i++) {
+            const struct site *site = report->sites.items[i];
+            print_costs(report, site_words(site).text, &site->costs);
+        }
+    }
+}
+
+struct route {
+    enum memory_kind kind;
+    enum path path;
+    uint64_t bytes;
+};
+
+static int compare_routes(const void *one, const void *other)
+{
+    const struct route *a = one;
+    const struct route *b = other;
+    int order = larger_first(a->bytes, b->bytes);
+    return order != 0 ? order : (int)(a->kind - b->kind) * PATH_COUNT + (int)(a->path - b->path);
+}
+
+static void print_traffic(const struct report *report, size_t rows)
+{
+    static const char *const heads[ROLE_COUNT] = {"sent",      "received", "collective",
+                                                  "one-sided", "file",     "persistent"};
+    struct route routes[MEMORY_KIND_COUNT * PATH_COUNT];
+    bool is_used[ROLE_COUNT] = {0};
+    size_t count = 0;
+    for (enum memory_kind kind = 0; kind < MEMORY_KIND_COUNT; kind++) {
+        for (enum path path = 0; path < PATH_COUNT; path++) {
+            routes[count] = (struct route){kind, path, 0};
+            for (enum role role = 0; role < ROLE_COUNT; role++) {
+                routes[count].bytes += report->traffic[kind][path][role].bytes;
+                is_used[role] |= report->traffic[kind][path][role].bytes > 0;
+            }
+            count += routes[count].bytes > 0;
+        }
+    }
+    if (count == 0) {
+        return;
+    }
+    qsort(routes, count, sizeof *routes, compare_routes);
+    char name[64];
+    snprintf(name, sizeof name, count > rows ? "%s (%zu of %zu)" : "%s", "By memory and path", rows,
+             count);
+    printf("\n%-28s", name);
+    for (enum role role = 0; role < ROLE_COUNT; role++) {
+        printf("%*s", is_used[role] ? 12 : 0, is_used[role] ? heads[role] : "");
+    }
+    for (size_t i = 0; i < count && i < rows; i++) {
+        snprintf(name, sizeof name, "%s, %s", memory_kind_names[routes[i].kind],
+                 path_names[routes[i].path]);
+        printf("\n  %-26s", routes[i].kind == MEMORY_NONE ? "unknown" : name);
+        for (enum role role = 0; role < ROLE_COUNT; role++) {
+            uint64_t bytes = report->traffic[routes[i].kind][routes[i].path][role].bytes;
+            if (is_used[role]) {
+                printf("%12s", bytes > 0 ? size_text(bytes).text : "-");
+            }
+        }
+    }
+    putchar('\n');
+}
+
+static void print_imbalance(const struct report *report)
+{
+    const struct imbalance *imbalance = &report->imbalance;
+    if (imbalance->busiest != NO_RANK) {
+        print_wrapped("Imbalance  ", "outside MPI: most %s (rank %d), mean %s, least %s (rank %d)",
+                      time_words(rank_time_outside(&report->ranks[imbalance->busiest])).text,
+                      imbalance->busiest, time_words(imbalance->mean).text,
+                      time_words(rank_time_outside(&report->ranks[imbalance->idlest])).text,
+                      imbalance->idlest);
+    }
+}
+
+static void print_waits(const struct report *report)
+{
+    static const char *const labels[WAIT_KIND_COUNT] = {"late senders", "late receivers",
+                                                        "collectives", "fences", "locks"};
+    char text[256] = "none found";
+    int used = 0;
+    for (enum wait_kind kind = 0; kind < WAIT_KIND_COUNT; kind++) {
+        if (report->total.waits[kind] > 0) {
+            used += snprintf(text + used, sizeof text - (size_t)used, "%s%s %.20s",
+                             used > 0 ? ", " : "", labels[kind],
+                             time_words(report->total.waits[kind]).text);
+        }
+    }
+    print_wrapped("Waits      ", "%s", text);
+}
+
+static void print_staging(const struct report *report)
+{
+    const struct costs *total = &report->total;
+    if (total->staged_time > 0 && !report->has_trace) {
+        print_wrapped("Staging    ", "%s in staged calls", time_words(total->staged_time).text);
+    } else if (total->staged_time > 0) {
+        uint64_t on_device = total->copy_time[COPY_ON_DEVICE];
+        print_wrapped(
+            "Staging    ", "%s in staged calls: download %s, MPI %s, upload %s%s%s",
+            time_words(total->staged_time).text, time_words(total->copy_time[COPY_DOWNLOAD]).text,
+            time_words(excess(total->staged_time, costs_copying(total))).text,
+            time_words(total->copy_time[COPY_UPLOAD]).text, on_device > 0 ? ", on the GPU " : "",
+            on_device > 0 ? time_words(on_device).text : "");
+    }
+    if (report->has_gpu_activity) {
+        print_wrapped("GPU idle   ", "%s, or %s of the time in MPI",
+                      time_words(total->gpu_idle_time).text,
+                      percent_words(total->gpu_idle_time, total->time).text);
+    } else if (total->staged_time > 0 && report->has_trace) {
+        print_wrapped("GPU idle   ", "unknown: no work of the program is in the trace (see "
+                                     "--gpu-activity)");
+    }
+}
+
+static void print_missing_synchronisation(const struct report *report)
+{
+    const struct site *worst = NULL;
+    for (size_t i = 0; i < report->sites.count; i++) {
+        const struct site *site = report->sites.items[i];
+        if (site->costs.unsynchronised_calls > (worst ? worst->costs.unsynchronised_calls : 0)) {
+            worst = site;
+        }
+    }
+    if (worst != NULL) {
+        uint64_t count = report->total.unsynchronised_calls;
+        print_wrapped("Sync hint  ",
+                      "%s call%s got a buffer while its GPU was busy, most often %s. If that work "
+                      "uses the buffer, synchronise first, or try --sync device.",
+                      count_words(count).text, count == 1 ? "" : "s", site_words(worst).text);
+    }
+}
+
+static void print_findings(const struct report *report, size_t rows)
+{
+    puts(report->findings.count > 0 ? "\nFindings, by time lost over all ranks"
+                                    : "\nNo findings: nothing in MPI costs 1% of the ranks' time.");
+    for (size_t i = 0; i < report->findings.count && i < rows; i++) {
+        const struct finding *finding = &report->findings.items[i];
+        char lead[32];
+        snprintf(lead, sizeof lead, "%2zu. ", i + 1);
+        print_wrapped(lead, "%s (%s)  %s", time_words(finding->lost).text,
+                      percent_words(finding->lost, report->active_time).text, finding->text);
+        print_wrapped("    Try: ", "%s", finding->advice);
+    }
+}
+
+void text_print_report(const struct report *report, size_t rows)
+{
+    print_head(report);
+    if (report->total.calls == 0) {
+        return;
+    }
+    print_calls(report, rows);
+    print_traffic(report, rows);
+    putchar('\n');
+    print_imbalance(report);
+    if (report->has_trace) {
+        print_waits(report);
+    }
+    print_staging(report);
+    print_missing_synchronisation(report);
+    print_findings(report, rows);
+}

@@ -1,0 +1,202 @@
+// Draws a view of the timeline: the rows that are scrolled in, between two moments.
+
+const AXIS_HEIGHT = 22;
+const ACTIVITIES_PER_LANE = 4;
+const MOST_ARROWS_DRAWN = 1500;
+
+const xOf = (view, ns) =>
+  view.gutter + ((ns - view.from) / (view.to - view.from)) * (view.width - view.gutter);
+const momentAt = (view, x) =>
+  view.from + ((x - view.gutter) / (view.width - view.gutter)) * (view.to - view.from);
+const topOf = (view, lane) => lane.row * view.rowHeight - view.scroll;
+
+// The activities of a bin, each with its share of the bin's time.
+function sharesOf(timeline, lane, bin) {
+  const first = lane.isStream ? ACTIVITIES_PER_LANE : 0;
+  return timeline.activities.slice(first, first + ACTIVITIES_PER_LANE).map((activity, i) => {
+    const level = lane.bins.charCodeAt(bin * ACTIVITIES_PER_LANE + i) - timeline.firstLevel;
+    return { activity, share: level / timeline.fullLevel || 0 };
+  });
+}
+
+function ticksOf(view) {
+  const least = Math.max(1, ((view.to - view.from) * 120) / (view.width - view.gutter));
+  const power = 10 ** Math.floor(Math.log10(least));
+  const step = [1, 2, 5, 10].map((factor) => factor * power).find((size) => size >= least);
+  const moments = [];
+  for (let ns = Math.ceil(view.from / step) * step; ns <= view.to; ns += step) {
+    moments.push(ns);
+  }
+  return { step, moments };
+}
+
+function drawAxis(view, colours) {
+  const pen = freshPen(byId("axis"), view.width, AXIS_HEIGHT);
+  const { step, moments } = ticksOf(view);
+  pen.fillStyle = colours.quiet;
+  for (const ns of moments) {
+    const x = Math.round(xOf(view, ns));
+    const text = momentText(ns, step, view.to);
+    pen.fillRect(x, AXIS_HEIGHT - 14, 1, 14);
+    if (x + 4 + pen.measureText(text).width <= view.width) {
+      pen.fillText(text, x + 4, AXIS_HEIGHT - 9);
+    }
+  }
+}
+
+// How much of each column of pixels each colour covers. What is narrower than a pixel is added up
+// here, so that a dense stretch shows its true mixture and not whatever was drawn last.
+class Coverage {
+  constructor(view) {
+    this.width = Math.ceil(view.width);
+    this.columns = new Map();
+  }
+
+  add(colour, left, right, share = 1) {
+    if (!this.columns.has(colour)) {
+      this.columns.set(colour, new Float32Array(this.width));
+    }
+    const columns = this.columns.get(colour);
+    for (let x = Math.max(0, Math.floor(left)); x < right && x < this.width; x++) {
+      columns[x] += (Math.min(right, x + 1) - Math.max(left, x)) * share;
+    }
+  }
+
+  draw(pen, colours, top, height) {
+    const filled = new Float32Array(this.width);
+    for (const [colour, columns] of [...this.columns].sort(([a], [b]) => a.localeCompare(b))) {
+      pen.fillStyle = colours[colour];
+      columns.forEach((share, x) => {
+        if (share > 0) {
+          const part = Math.min(Math.max(share * height, filled[x] ? 0 : 2), height - filled[x]);
+          filled[x] += part;
+          pen.fillRect(x, top + height - filled[x], 1, part);
+        }
+      });
+    }
+  }
+}
+
+function coverBins(coverage, view, timeline, lane) {
+  const binAt = (ns) => Math.floor((ns - timeline.from) / timeline.binWidth);
+  const end = Math.min(binAt(view.to) + 1, lane.bins.length / ACTIVITIES_PER_LANE);
+  for (let bin = Math.max(0, binAt(view.from)); bin < end; bin++) {
+    const start = timeline.from + bin * timeline.binWidth;
+    for (const { activity, share } of sharesOf(timeline, lane, bin)) {
+      if (share > 0) {
+        coverage.add(activity, xOf(view, start), xOf(view, start + timeline.binWidth), share);
+      }
+    }
+  }
+}
+
+function drawCaption(pen, text, colour, left, right, top, height) {
+  if (right - left < 40 || height < 12) {
+    return;
+  }
+  pen.save();
+  pen.beginPath();
+  pen.rect(left, top, right - left - 3, height);
+  pen.clip();
+  pen.fillStyle = colour;
+  pen.fillText(text, left + 4, top + height / 2 + 0.5);
+  pen.restore();
+}
+
+function drawLane(pen, view, timeline, lane, colours) {
+  const gap = view.rowHeight >= 16 ? 3 : 1;
+  const top = topOf(view, lane) + gap;
+  const height = view.rowHeight - 2 * gap;
+  const isInView = (span) => span.end >= view.from && span.start <= view.to;
+  const edge = (ns) => clamp(xOf(view, ns), view.gutter, view.width);
+  const rangeHeight = lane.ranges.length > 0 ? Math.floor(height * 0.4) : 0;
+  for (const range of lane.ranges.filter(isInView)) {
+    const [left, right] = [edge(range.start), edge(range.end)];
+    pen.fillStyle = colours.range;
+    pen.fillRect(left, top, Math.max(right - left - 1, 0.5), rangeHeight);
+    drawCaption(pen, range.label, colours.text, left, right, top, rangeHeight);
+  }
+  const [callTop, callHeight] = [top + rangeHeight, height - rangeHeight];
+  const coverage = new Coverage(view);
+  const wide = [];
+  if (lane.bins !== undefined) {
+    coverBins(coverage, view, timeline, lane);
+  }
+  for (const span of lane.spans.filter(isInView)) {
+    const [left, waited, right] = [span.start, span.start + span.wait, span.end].map(edge);
+    if (right - left >= 3) {
+      wide.push({ span, left, waited, right });
+    } else {
+      coverage.add("waiting", left, waited);
+      coverage.add(span.activity, waited, Math.max(right, waited + 0.001));
+    }
+  }
+  coverage.draw(pen, colours, callTop, callHeight);
+  for (const { span, left, waited, right } of wide) {
+    pen.fillStyle = colours[span.activity];
+    pen.fillRect(left, callTop, right - left - 0.5, callHeight);
+    pen.fillStyle = colours.waiting;
+    pen.fillRect(left, callTop, Math.min(waited, right - 0.5) - left, callHeight);
+    drawCaption(pen, span.label, "#fff", left, right, callTop, callHeight);
+  }
+}
+
+// Returns the lines that it drew, for the pointer to find, and how many arrows were in view.
+function drawArrows(pen, view, arrows, colours) {
+  const inView = arrows.filter((arrow) => arrow.received >= view.from && arrow.sent <= view.to);
+  const stride = Math.ceil(inView.length / MOST_ARROWS_DRAWN);
+  const lines = inView.filter((_, i) => i % stride === 0).map((arrow) => ({
+    arrow,
+    x0: xOf(view, arrow.sent),
+    y0: topOf(view, arrow.from) + view.rowHeight / 2,
+    x1: xOf(view, arrow.received),
+    y1: topOf(view, arrow.to) + view.rowHeight / 2,
+  }));
+  pen.strokeStyle = pen.fillStyle = colours.arrow;
+  pen.globalAlpha = clamp(60 / lines.length, 0.1, 0.75);
+  for (const { x0, y0, x1, y1 } of lines) {
+    pen.beginPath();
+    pen.moveTo(x0, y0);
+    pen.lineTo(x1, y1);
+    pen.stroke();
+    if (lines.length <= 300) {
+      const angle = Math.atan2(y1 - y0, x1 - x0);
+      pen.beginPath();
+      pen.moveTo(x1, y1);
+      for (const turn of [-0.4, 0.4]) {
+        pen.lineTo(x1 - 7 * Math.cos(angle + turn), y1 - 7 * Math.sin(angle + turn));
+      }
+      pen.fill();
+    }
+  }
+  pen.globalAlpha = 1;
+  return { lines, inView: inView.length };
+}
+
+function drawTimeline(view, timeline, arrows) {
+  const names = [...timeline.activities, "waiting", "arrow", "text", "quiet", "stripe", "line"];
+  const colours = Object.fromEntries(names.map((name) => [name, colourOf(name)]));
+  const pen = freshPen(byId("lanes"), view.width, view.height);
+  const rows = view.rows.slice(Math.floor(view.scroll / view.rowHeight),
+    Math.ceil((view.scroll + view.height) / view.rowHeight));
+  drawAxis(view, colours);
+  pen.font = `${Math.min(11, view.rowHeight - 1)}px system-ui, sans-serif`;
+  for (const lane of rows) {
+    const top = topOf(view, lane);
+    if (lane.rank % 2 === 0) {
+      pen.fillStyle = colours.stripe;
+      pen.fillRect(0, top, view.width, view.rowHeight);
+    }
+    pen.fillStyle = lane.isStream ? colours.quiet : colours.text;
+    pen.fillText(lane.title, lane.isStream ? 14 : 4, top + view.rowHeight / 2, view.gutter - 20);
+  }
+  pen.beginPath();
+  pen.rect(view.gutter, 0, view.width, view.height);
+  pen.clip();
+  pen.fillStyle = colours.line;
+  for (const ns of ticksOf(view).moments) {
+    pen.fillRect(Math.round(xOf(view, ns)), 0, 1, view.height);
+  }
+  rows.forEach((lane) => drawLane(pen, view, timeline, lane, colours));
+  return drawArrows(pen, view, arrows, colours);
+}

@@ -1,0 +1,231 @@
+/* The life of one MPI call, and the booking of its time. */
+#include "analysis/report/replay/state.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* The index of the attribute's text among `words`; 0, which stands for none, if it is not there. */
+static unsigned word_of(const struct replay *replay, const struct event *event,
+                        OTF2_AttributeRef attribute, const char *const *words, unsigned count)
+{
+    int64_t id = event_attribute(event, attribute, ABSENT);
+    const char *text = id != ABSENT ? map_get(&replay->definitions->strings, (uint64_t)id) : NULL;
+    for (unsigned i = 1; text != NULL && i < count; i++) {
+        if (text[0] == words[i][0] && strcmp(text, words[i]) == 0) {
+            return i;
+        }
+    }
+    return 0;
+}
+
+static struct site *site_of(struct replay *replay, const char *call, int64_t context_id,
+                            const char *enclosing)
+{
+    const struct definitions *all = replay->definitions;
+    const struct calling_context *context = map_get(&all->calling_contexts, (uint64_t)context_id);
+    if (context == NULL) {
+        return report_site(replay->report, call, enclosing, "", 0);
+    }
+    const struct region *function = map_get(&all->regions, context->region_id);
+    const struct source_line *source = map_get(&all->source_lines, context->source_line_id);
+    return report_site(replay->report, call, function != NULL ? function->is.name : "",
+                       source != NULL ? definitions_string(all, source->file_id) : "",
+                       source != NULL ? source->line : 0);
+}
+
+/* Where the trace has no call sites, the region around the call stands in. */
+static struct share *share_of(struct replay *replay, const struct track *track,
+                              const struct event *event, const char *call)
+{
+    int64_t context_id = event_attribute(event, replay->attributes.site, ABSENT);
+    const char *enclosing = context_id == ABSENT && track->frames.count > 0
+                                ? track->frames.items[track->frames.count - 1].region->name
+                                : "";
+    uint64_t key = key_of(event->object, (uint64_t)context_id, (uintptr_t)enclosing,
+                          (uint64_t)track->lane.rank);
+    struct share *share = map_get(&replay->shares, key);
+    if (share == NULL) {
+        share = report_share(replay->report, site_of(replay, call, context_id, enclosing),
+                             track->lane.rank);
+        need_memory(map_put(&replay->shares, key, share));
+    }
+    return share;
+}
+
+void call_begin(struct replay *replay, struct track *track, const struct event *event,
+                const struct region_facts *region)
+{
+    struct call *call = malloc(sizeof *call);
+    need_memory(call != NULL);
+    struct share *share = share_of(replay, track, event, region->name);
+    *call = (struct call){
+        .span = {.lane = &track->lane,
+                 .start = replay->now,
+                 .activity = region->traits.activity,
+                 .name = region->name,
+                 .site = share->site,
+                 .is_setup = region->traits.is_setup,
+                 .kind = word_of(replay, event, replay->attributes.kind, memory_kind_names,
+                                 MEMORY_KIND_COUNT)},
+        .share = share,
+        .traits = &region->traits,
+        .references = 1,
+        .comm_id = region->traits.activity == ACTIVITY_COLLECTIVE
+                       ? event_attribute(event, replay->attributes.comm, ABSENT)
+                       : ABSENT,
+    };
+    if (region->traits.may_await_message) {
+        call->prelude = track->prelude;
+    } else {
+        call_release(replay, track->prelude);
+    }
+    track->prelude = NULL;
+    track->call = call;
+    track->has_calls = true;
+    track->clocks_at_entry = gpu_read_clocks(replay, track->lane.rank);
+    if (region->traits.is_file_access) {
+        traffic_add(replay, track, ROLE_FILE,
+                    (uint64_t)event_attribute(event, replay->attributes.bytes, 0), call);
+    }
+}
+
+/* A run of polls is in MPI for only some of its length, and so is any stretch of it. */
+static uint64_t inside_mpi(const struct span *span, uint64_t stretch)
+{
+    uint64_t length = span->end - span->start;
+    return span->busy == length ? stretch
+                                : (uint64_t)((unsigned __int128)stretch * span->busy / length);
+}
+
+static void book_gpu_time(struct replay *replay, const struct track *track, struct call *call)
+{
+    const struct span *span = &call->span;
+    struct costs *costs = &call->share->costs;
+    const struct gpu_clocks *before = &track->clocks_at_entry;
+    struct gpu_clocks after = gpu_read_clocks(replay, track->lane.rank);
+    if (call->is_staged) {
+        costs->staged_time += span->busy;
+        for (enum copy_kind kind = 0; kind < COPY_KIND_COUNT; kind++) {
+            costs->copy_time[kind] += inside_mpi(span, after.copying[kind] - before->copying[kind]);
+        }
+    }
+    costs->pageable_time += span->path == PATH_PAGEABLE ? span->busy : 0;
+    if (replay->gpus[track->lane.rank].is_observed) {
+        costs->gpu_idle_time +=
+            inside_mpi(span, excess(span->end - span->start, after.working - before->working));
+    }
+}
+
+static void book_time(struct replay *replay, const struct track *track, struct call *call,
+                      const struct event *event)
+{
+    const struct span *span = &call->span;
+    struct costs *costs = &call->share->costs;
+    costs->calls++;
+    costs->time += span->busy;
+    costs->longest += excess(span->busy, costs->longest);
+    costs->time_before += span->end - track->last_call_end - span->busy;
+    if (event == NULL || event_attribute(event, replay->attributes.unfinished, false)) {
+        costs->unfinished_calls++;
+        costs->unfinished_time += span->busy;
+    }
+    if (event != NULL && event_attribute(event, replay->attributes.gpu_work, ABSENT) != ABSENT) {
+        costs->unsynchronised_calls++;
+    }
+    book_gpu_time(replay, track, call);
+}
+
+/* Failed polls, a probe that succeeds and a receive make the longest chain that means anything. */
+static void keep_as_prelude(struct replay *replay, struct track *track, struct call *call)
+{
+    if (call->prelude != NULL) {
+        call_release(replay, call->prelude->prelude);
+        call->prelude->prelude = NULL;
+    }
+    track->prelude = call_hold(call);
+}
+
+void call_end(struct replay *replay, struct track *track, const struct event *event)
+{
+    struct call *call = track->call;
+    struct span *span = &call->span;
+    int64_t polling_time = ABSENT;
+    span->end = replay->now;
+    span->busy = span->end - span->start;
+    call->has_ended = true;
+    if (event != NULL) {
+        span->path = word_of(replay, event, replay->attributes.path, path_names, PATH_COUNT);
+        polling_time = event_attribute(event, replay->attributes.polling_time, ABSENT);
+    }
+    if (polling_time >= 0 && (uint64_t)polling_time < span->busy) {
+        span->busy = (uint64_t)polling_time;
+    }
+    call->is_staged |= path_is_staged(span->path);
+    traffic_book(replay, track);
+    if (call->traits->is_setup) {
+        replay->report->ranks[track->lane.rank].setup_time += span->busy;
+    } else {
+        book_time(replay, track, call, event);
+    }
+    if (polling_time != ABSENT || call->traits->is_probe) {
+        keep_as_prelude(replay, track, call);
+    }
+    if (call->traits->may_await_lock) {
+        lock_note_call(replay, track, call);
+    }
+    track->last_call_end = span->end;
+    track->call = NULL;
+    call_release(replay, call);
+}
+
+struct call *call_hold(struct call *call)
+{
+    if (call != NULL) {
+        call->references++;
+    }
+    return call;
+}
+
+static void book_wait(struct replay *replay, struct call *call)
+{
+    struct span *span = &call->span;
+    uint64_t until = call->waited_until < span->end ? call->waited_until : span->end;
+    span->wait = call->traits->is_setup ? 0 : inside_mpi(span, excess(until, span->start));
+    if (span->wait > 0) {
+        call->share->costs.waits[span->wait_kind] += span->wait;
+        report_add_blame(
+            replay->report, call->share->site,
+            (struct blame){span->wait_kind, span->culprit_rank, call->culprit_site, span->wait});
+    }
+}
+
+void call_release(struct replay *replay, struct call *call)
+{
+    while (call != NULL && --call->references == 0) {
+        struct call *prelude = call->prelude;
+        book_wait(replay, call);
+        views_add_span(replay->views, &call->span);
+        free(call);
+        call = prelude;
+    }
+}
+
+void call_blame(struct call *waiter, enum wait_kind kind, const struct call *culprit,
+                uint64_t until)
+{
+    for (; waiter != NULL && culprit != NULL; waiter = waiter->prelude) {
+        bool is_later = until > waiter->waited_until ||
+                        (until == waiter->waited_until && kind < waiter->span.wait_kind);
+        if (is_later && (kind == WAIT_LATE_SENDER || !waiter->traits->is_probe)) {
+            waiter->waited_until = until;
+            waiter->span.wait_kind = kind;
+            waiter->span.culprit_rank = culprit->share->rank;
+            waiter->culprit_site = culprit->share->site;
+        }
+    }
+}
+
+bool call_ran_until(const struct call *call, uint64_t moment)
+{
+    return call != NULL && (!call->has_ended || call->span.end >= moment);
+}

@@ -1,0 +1,220 @@
+/* Waits at collectives and fences. The members' nth calls on a communicator belong together. */
+#include "analysis/comm.h"
+#include "analysis/report/replay/state.h"
+
+#include <stdlib.h>
+
+/* Calls are counted apart where the trace does not tell their order among each other. */
+enum series {
+    SERIES_BLOCKING,
+    SERIES_BY_START,
+    SERIES_BY_END,
+    SERIES_NEW_HANDLE,
+    SERIES_WINDOW,
+};
+
+struct member {
+    struct call *start;
+    struct call *completion;
+    uint64_t clock_error;
+    bool is_root;
+};
+
+/* One collective operation. */
+struct meeting {
+    OTF2_CollectiveOp operation;
+    enum wait_kind kind;
+    bool is_confused; /* its members disagree, as they may where calls were left out */
+    size_t arrivals;
+    ARRAY_OF(struct member) members;
+};
+
+static uint64_t next_turn(struct replay *replay, enum series series, uint64_t object, int rank)
+{
+    uint64_t *turns =
+        map_ensure(&replay->series, key_of(series, object, (uint64_t)rank, 0), sizeof *turns);
+    return (*turns)++;
+}
+
+void collective_start(struct replay *replay, const struct track *track, struct request *request)
+{
+    if (track->call != NULL && track->call->comm_id != ABSENT) {
+        request->has_turn = true;
+        request->turn =
+            next_turn(replay, SERIES_BY_START, (uint64_t)track->call->comm_id, track->lane.rank);
+    }
+}
+
+static bool spreads_from_root(OTF2_CollectiveOp operation)
+{
+    return operation == OTF2_COLLECTIVE_OP_BCAST || operation == OTF2_COLLECTIVE_OP_SCATTER ||
+           operation == OTF2_COLLECTIVE_OP_SCATTERV;
+}
+
+static bool needs_everyone(OTF2_CollectiveOp operation, bool is_root)
+{
+    switch (operation) {
+    case OTF2_COLLECTIVE_OP_GATHER:
+    case OTF2_COLLECTIVE_OP_GATHERV:
+    case OTF2_COLLECTIVE_OP_REDUCE:
+        return is_root;
+    case OTF2_COLLECTIVE_OP_SCAN:
+    case OTF2_COLLECTIVE_OP_EXSCAN:
+        return false;
+    default:
+        return !spreads_from_root(operation);
+    }
+}
+
+static int compare_arrivals(const void *one, const void *other)
+{
+    const struct member *a = one;
+    const struct member *b = other;
+    int order = larger_first(b->start->span.start, a->start->span.start);
+    return order != 0 ? order : b->start->share->rank - a->start->share->rank;
+}
+
+/* The members are in the order of their arrival. */
+static const struct call *last_to_arrive_by(const struct meeting *meeting, uint64_t moment)
+{
+    size_t low = 0;
+    for (size_t high = meeting->members.count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (meeting->members.items[middle].start->span.start <= moment) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return low > 0 ? meeting->members.items[low - 1].start : NULL;
+}
+
+/* Nobody waited for a member that came after they had left. Where they must have, the clocks get
+ * the benefit of the doubt. */
+static void blame_late_members(const struct replay *replay, struct meeting *meeting)
+{
+    ARRAY_SORT(&meeting->members, compare_arrivals);
+    const struct call *root = NULL;
+    uint64_t worst_error = 0;
+    for (size_t i = 0; i < meeting->members.count; i++) {
+        const struct member *member = &meeting->members.items[i];
+        root = member->is_root ? member->start : root;
+        worst_error += excess(member->clock_error, worst_error);
+    }
+    for (size_t i = 0; i < meeting->members.count; i++) {
+        const struct member *member = &meeting->members.items[i];
+        struct call *waiter = member->completion;
+        if (waiter == NULL) {
+            continue;
+        }
+        uint64_t left = waiter->has_ended ? waiter->span.end : replay->now;
+        uint64_t latest = left + clock_slack(replay, member->clock_error, worst_error);
+        const struct call *culprit;
+        if (spreads_from_root(meeting->operation) && !member->is_root) {
+            culprit = root != NULL && root->span.start <= latest ? root : NULL;
+        } else {
+            bool needs_all = needs_everyone(meeting->operation, member->is_root);
+            culprit = last_to_arrive_by(meeting, needs_all ? latest : left);
+        }
+        if (culprit != NULL && culprit != member->start) {
+            call_blame(waiter, meeting->kind, culprit, culprit->span.start);
+        }
+    }
+}
+
+static void close_meeting(struct replay *replay, struct meeting *meeting)
+{
+    if (!meeting->is_confused) {
+        blame_late_members(replay, meeting);
+    }
+    for (size_t i = 0; i < meeting->members.count; i++) {
+        call_release(replay, meeting->members.items[i].start);
+        call_release(replay, meeting->members.items[i].completion);
+    }
+    replay->waiting_members -= meeting->arrivals;
+    free(meeting->members.items);
+}
+
+static void join(struct replay *replay, uint64_t key, const struct comm *comm,
+                 const struct event *event, struct member member)
+{
+    size_t size = comm->groups[0]->size + (comm->groups[1] != NULL ? comm->groups[1]->size : 0);
+    if (replay->waiting_members >= MOST_IN_FLIGHT + size) {
+        collectives_forget(replay);
+    }
+    struct meeting *meeting = map_ensure(&replay->meetings, key, sizeof *meeting);
+    meeting->is_confused |= meeting->arrivals > 0 && meeting->operation != event->operation;
+    meeting->operation = event->operation;
+    meeting->kind =
+        event->type == EVENT_WINDOW_COLLECTIVE_END && event->operation == OTF2_COLLECTIVE_OP_BARRIER
+            ? WAIT_FENCE
+            : WAIT_COLLECTIVE;
+    if (member.start != NULL) {
+        call_hold(member.start);
+        call_hold(member.completion);
+        need_memory(ARRAY_PUSH(&meeting->members, member));
+    }
+    replay->waiting_members++;
+    if (++meeting->arrivals >= size) {
+        close_meeting(replay, meeting);
+        free(map_remove(&replay->meetings, key));
+    }
+}
+
+static enum series series_of(const struct event *event, const struct request *request)
+{
+    if (request != NULL) {
+        return request->has_turn ? SERIES_BY_START : SERIES_BY_END;
+    }
+    if (event->type == EVENT_WINDOW_COLLECTIVE_END) {
+        return SERIES_WINDOW;
+    }
+    return event->operation == OTF2_COLLECTIVE_OP_CREATE_HANDLE ? SERIES_NEW_HANDLE
+                                                                : SERIES_BLOCKING;
+}
+
+static const struct comm *comm_of(const struct replay *replay, const struct event *event)
+{
+    if (event->type != EVENT_WINDOW_COLLECTIVE_END) {
+        return map_get(&replay->definitions->comms, event->object);
+    }
+    const struct window *window = map_get(&replay->definitions->windows, event->object);
+    return window != NULL ? window->comm : NULL;
+}
+
+void collective_end(struct replay *replay, struct track *track, const struct event *event,
+                    const struct request *request)
+{
+    const struct comm *comm = comm_of(replay, event);
+    enum series series = series_of(event, request);
+    struct call *start = request != NULL ? request->start : track->call;
+    if (comm == NULL ||
+        (series != SERIES_WINDOW && event->operation == OTF2_COLLECTIVE_OP_DESTROY_HANDLE)) {
+        return;
+    }
+    if (series != SERIES_WINDOW && event->operation != OTF2_COLLECTIVE_OP_CREATE_HANDLE) {
+        traffic_add(replay, track, ROLE_COLLECTIVE, event->bytes, start);
+        volume_add(&report_comm(replay->report, comm)->collectives,
+                   (struct volume){1, event->bytes});
+    }
+    if (comm_is_self(comm) || (start != NULL && start->traits->is_among_subgroup)) {
+        return;
+    }
+    uint64_t turn = request != NULL && request->has_turn
+                        ? request->turn
+                        : next_turn(replay, series, event->object, track->lane.rank);
+    const struct process *own = track->location->process;
+    bool is_root =
+        event->peer == OTF2_COLLECTIVE_ROOT_SELF || comm_peer(comm, own, event->peer) == own;
+    join(replay, key_of(series, event->object, turn, 0), comm, event,
+         (struct member){start, track->call, track->clock_error, is_root});
+}
+
+void collectives_forget(struct replay *replay)
+{
+    size_t cursor = 0;
+    for (struct meeting *meeting; (meeting = map_next(&replay->meetings, &cursor)) != NULL;) {
+        close_meeting(replay, meeting);
+    }
+    map_free_all(&replay->meetings, NULL);
+}

@@ -1,0 +1,83 @@
+/* Enter and Leave: MPI calls, the program's ranges, and work on streams. */
+#include "analysis/report/replay/state.h"
+
+#include <string.h>
+
+static enum activity activity_on_stream(const char *name)
+{
+    static const char *const copies[COPY_KIND_COUNT] = {"copy to host", "copy to device",
+                                                        "copy on device"};
+    for (enum copy_kind kind = 0; kind < COPY_KIND_COUNT; kind++) {
+        if (strcmp(name, copies[kind]) == 0) {
+            return ACTIVITY_DOWNLOAD + kind;
+        }
+    }
+    return ACTIVITY_KERNEL;
+}
+
+static const struct region_facts *facts_of(struct replay *replay, uint32_t id)
+{
+    struct region_facts *facts = map_ensure(&replay->regions, id, sizeof *facts);
+    if (facts->name == NULL) {
+        const struct region *region = map_get(&replay->definitions->regions, id);
+        facts->name = region != NULL ? region->is.name : "";
+        facts->traits = call_traits_of(facts->name);
+        facts->on_stream = activity_on_stream(facts->name);
+    }
+    return facts;
+}
+
+void region_enter(struct replay *replay, struct track *track, const struct event *event)
+{
+    struct frame frame = {event->object, facts_of(replay, event->object), replay->now, 0};
+    if (track->lane.is_stream) {
+        frame.bytes = (uint64_t)event_attribute(event, replay->attributes.bytes, 0);
+        gpu_work_begin(replay, track, &frame);
+    } else if (frame.region->traits.is_mpi && track->call == NULL) {
+        call_begin(replay, track, event, frame.region);
+        track->call_depth = track->frames.count;
+    }
+    need_memory(ARRAY_PUSH(&track->frames, frame));
+}
+
+static void leave_innermost(struct replay *replay, struct track *track, const struct event *event)
+{
+    const struct frame *frame = &track->frames.items[--track->frames.count];
+    if (track->call != NULL) {
+        if (track->frames.count == track->call_depth) {
+            call_end(replay, track, event);
+        }
+        return;
+    }
+    if (track->lane.is_stream) {
+        gpu_work_end(replay, track, frame);
+    }
+    views_add_span(replay->views,
+                   &(struct span){.lane = &track->lane,
+                                  .start = frame->start,
+                                  .end = track->last_time,
+                                  .busy = track->last_time - frame->start,
+                                  .activity = track->lane.is_stream ? frame->region->on_stream
+                                                                    : ACTIVITY_RANGE,
+                                  .name = frame->region->name,
+                                  .bytes = frame->bytes});
+}
+
+/* EZTrace leaves regions out of order. A Leave also ends what was entered inside its region. */
+void region_leave(struct replay *replay, struct track *track, const struct event *event)
+{
+    size_t depth = track->frames.count;
+    while (depth > 0 && track->frames.items[depth - 1].region_id != event->object) {
+        depth--;
+    }
+    while (depth > 0 && track->frames.count >= depth) {
+        leave_innermost(replay, track, event);
+    }
+}
+
+void regions_leave_all(struct replay *replay, struct track *track)
+{
+    while (track->frames.count > 0) {
+        leave_innermost(replay, track, NULL);
+    }
+}

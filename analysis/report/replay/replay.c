@@ -1,0 +1,112 @@
+#include "analysis/report/replay/replay.h"
+
+#include "analysis/report/replay/state.h"
+
+#include <stdlib.h>
+
+/* Time must not go back, whatever another tool wrote. */
+static void advance(struct replay *replay, struct track *track, uint64_t tick)
+{
+    if (!replay->has_begun) {
+        replay->has_begun = true;
+        replay->first_tick = tick;
+    }
+    replay->now += excess(nanoseconds_of(replay, excess(tick, replay->first_tick)), replay->now);
+    if (!track->has_begun) {
+        track->has_begun = true;
+        track->first_time = track->last_call_end = replay->now;
+        track->clock_error = nanoseconds_of(replay, (uint64_t)track->location->clock_error);
+    }
+    track->last_time = replay->now;
+}
+
+static void take_mpi_event(struct replay *replay, struct track *track, const struct event *event)
+{
+    switch (event->type) {
+    case EVENT_SEND:
+        message_send(replay, track, event, NULL);
+        break;
+    case EVENT_RECEIVE:
+        message_receive(replay, track, event, track->call);
+        break;
+    case EVENT_SEND_STARTED:
+    case EVENT_RECEIVE_STARTED:
+    case EVENT_COLLECTIVE_STARTED:
+        request_start(replay, track, event);
+        break;
+    case EVENT_SEND_ENDED:
+    case EVENT_RECEIVE_ENDED:
+    case EVENT_COLLECTIVE_ENDED:
+    case EVENT_REQUEST_CANCELLED:
+        request_end(replay, track, event);
+        break;
+    case EVENT_COLLECTIVE_END:
+    case EVENT_WINDOW_COLLECTIVE_END:
+        collective_end(replay, track, event, NULL);
+        break;
+    case EVENT_LOCK_REQUESTED:
+    case EVENT_LOCK_ACQUIRED:
+        lock_take(replay, track, event);
+        break;
+    case EVENT_LOCK_RELEASED:
+        lock_release(replay, track, event);
+        break;
+    case EVENT_ACCESS:
+        traffic_add_access(replay, track, event);
+        break;
+    default:
+        break;
+    }
+}
+
+static void take_event(void *data, const struct event *event)
+{
+    struct replay *replay = data;
+    struct track *track = &replay->tracks[event->location->index];
+    if (track->lane.rank == NO_RANK) {
+        return;
+    }
+    advance(replay, track, event->time);
+    if (event->type == EVENT_ENTER) {
+        region_enter(replay, track, event);
+    } else if (event->type == EVENT_LEAVE) {
+        region_leave(replay, track, event);
+    } else if (!track->lane.is_stream) {
+        take_mpi_event(replay, track, event);
+    }
+}
+
+bool replay_trace(struct report *report, const struct views *views)
+{
+    const struct definitions *definitions = &report->archive.definitions;
+    struct replay replay = {
+        .report = report,
+        .definitions = definitions,
+        .views = views,
+        .attributes = {.site = definitions_attribute(definitions, "call_site"),
+                       .kind = definitions_attribute(definitions, "memory_kind"),
+                       .bytes = definitions_attribute(definitions, "bytes"),
+                       .comm = definitions_attribute(definitions, "communicator"),
+                       .path = definitions_attribute(definitions, "path"),
+                       .polling_time = definitions_attribute(definitions, "polling_time"),
+                       .unfinished = definitions_attribute(definitions, "unfinished"),
+                       .gpu_work = definitions_attribute(definitions, "unfinished_gpu_work"),
+                       .inexact = definitions_attribute(definitions, "inexact")},
+        .tracks = new_zeroed(definitions->location_list.count, sizeof *replay.tracks),
+        .gpus = new_zeroed((size_t)report->rank_count, sizeof *replay.gpus),
+    };
+    tracks_make(&replay);
+    bool was_read = events_read(&report->archive, take_event, &replay, &report->events);
+    report->duration += excess(replay.now, report->duration);
+    tracks_finish(&replay);
+    requests_forget(&replay);
+    messages_forget(&replay);
+    collectives_forget(&replay);
+    locks_forget(&replay);
+    map_free_all(&replay.series, NULL);
+    map_free_all(&replay.regions, NULL);
+    map_clear(&replay.shares);
+    free(replay.tracks);
+    free(replay.gpus);
+    return was_read;
+}

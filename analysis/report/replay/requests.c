@@ -1,0 +1,60 @@
+/* Ties the call that ends a request to the call that started it. */
+#include "analysis/report/replay/state.h"
+
+#include <stdlib.h>
+
+static uint64_t request_key(const struct event *event)
+{
+    return key_of(event->location->process->index, event->number, 0, 0);
+}
+
+static void empty(struct replay *replay, struct request *request)
+{
+    call_release(replay, request->start);
+    message_end_release(replay, request->send);
+    *request = (struct request){0};
+}
+
+void request_start(struct replay *replay, struct track *track, const struct event *event)
+{
+    if (replay->requests.count >= MOST_IN_FLIGHT) {
+        requests_forget(replay);
+    }
+    struct request *request = map_ensure(&replay->requests, request_key(event), sizeof *request);
+    empty(replay, request); /* other tools use a number again without having ended it */
+    request->start = call_hold(track->call);
+    if (event->type == EVENT_SEND_STARTED) {
+        message_send(replay, track, event, request);
+    } else if (event->type == EVENT_COLLECTIVE_STARTED) {
+        collective_start(replay, track, request);
+    }
+}
+
+void request_end(struct replay *replay, struct track *track, const struct event *event)
+{
+    struct request *found = map_remove(&replay->requests, request_key(event));
+    struct request request = found != NULL ? *found : (struct request){0};
+    free(found);
+    if (track->call != NULL && request.start != NULL) {
+        track->call->is_staged |= request.start->is_staged;
+    }
+    if (event->type == EVENT_RECEIVE_ENDED) {
+        message_receive(replay, track, event, request.start);
+    } else if (event->type == EVENT_COLLECTIVE_ENDED) {
+        collective_end(replay, track, event, &request);
+    } else if (request.send != NULL && event->type == EVENT_SEND_ENDED) {
+        message_send_ends(&request, track->call);
+    } else if (request.send != NULL) {
+        message_withdraw(replay, &request);
+    }
+    empty(replay, &request);
+}
+
+void requests_forget(struct replay *replay)
+{
+    size_t cursor = 0;
+    for (struct request *request; (request = map_next(&replay->requests, &cursor)) != NULL;) {
+        empty(replay, request);
+    }
+    map_free_all(&replay->requests, NULL);
+}

@@ -1,0 +1,148 @@
+#include "analysis/report/report.h"
+
+#include "analysis/memory.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+const char *const wait_names[WAIT_KIND_COUNT] = {
+    "late_sender", "late_receiver", "collective", "fence", "lock",
+};
+const char *const copy_names[COPY_KIND_COUNT] = {"download", "upload", "on_device"};
+const char *const role_names[ROLE_COUNT] = {
+    "sent", "received", "collective", "one_sided", "file", "persistent",
+};
+
+static uint64_t hash_text(const char *text)
+{
+    return hash_bytes(0, text, strlen(text));
+}
+
+struct site *report_site(struct report *report, const char *call, const char *function,
+                         const char *file, uint32_t line)
+{
+    uint64_t key = key_of(hash_text(call), hash_text(function), hash_text(file), line);
+    struct site *site = map_ensure(&report->site_map, key, sizeof *site);
+    if (site->call == NULL) {
+        site->call = new_text("%s", call);
+        site->function = new_text("%s", function);
+        site->file = new_text("%s", file);
+        site->line = line;
+    }
+    return site;
+}
+
+struct share *report_share(struct report *report, struct site *site, int rank)
+{
+    uint64_t key = key_of((uintptr_t)site, (uint64_t)rank, 0, 0);
+    struct share *share = map_ensure(&report->share_map, key, sizeof *share);
+    if (share->site == NULL) {
+        share->site = site;
+        share->rank = rank;
+        need_memory(ARRAY_PUSH(&site->shares, share));
+    }
+    return share;
+}
+
+struct comm_use *report_comm(struct report *report, const struct comm *comm)
+{
+    struct comm_use *use = map_ensure(&report->comm_map, comm->is.id, sizeof *use);
+    use->comm = comm;
+    return use;
+}
+
+void report_add_blame(struct report *report, struct site *waiter, struct blame blame)
+{
+    uint64_t key =
+        key_of((uintptr_t)waiter, blame.kind, (uint64_t)blame.rank, (uintptr_t)blame.site);
+    struct blame *sum = map_ensure(&report->blame_map, key, sizeof *sum);
+    if (sum->site == NULL) {
+        need_memory(ARRAY_PUSH(&waiter->blames, sum));
+    }
+    report->ranks[blame.rank].caused_wait += blame.time;
+    blame.time += sum->time;
+    *sum = blame;
+}
+
+void report_add_flow(struct report *report, struct flow flow)
+{
+    uint64_t size = flow.volume.bytes / flow.volume.count;
+    volume_add(&report->sizes[flow.kind][size == 0 ? 0 : 64 - __builtin_clzll(size)], flow.volume);
+    if (flow.from != NO_RANK && flow.to != NO_RANK) {
+        uint64_t key = key_of(flow.kind, (uint64_t)flow.from, (uint64_t)flow.to, 0);
+        struct flow *sum = map_ensure(&report->flow_map, key, sizeof *sum);
+        volume_add(&flow.volume, sum->volume);
+        *sum = flow;
+    }
+}
+
+void costs_add(struct costs *sum, const struct costs *part)
+{
+    sum->calls += part->calls;
+    sum->bytes += part->bytes;
+    sum->time += part->time;
+    sum->longest = part->longest > sum->longest ? part->longest : sum->longest;
+    sum->time_before += part->time_before;
+    for (enum wait_kind kind = 0; kind < WAIT_KIND_COUNT; kind++) {
+        sum->waits[kind] += part->waits[kind];
+    }
+    sum->staged_time += part->staged_time;
+    for (enum copy_kind kind = 0; kind < COPY_KIND_COUNT; kind++) {
+        sum->copy_time[kind] += part->copy_time[kind];
+    }
+    sum->pageable_time += part->pageable_time;
+    sum->gpu_idle_time += part->gpu_idle_time;
+    sum->unsynchronised_calls += part->unsynchronised_calls;
+    sum->unfinished_calls += part->unfinished_calls;
+    sum->unfinished_time += part->unfinished_time;
+}
+
+uint64_t costs_waiting(const struct costs *costs)
+{
+    uint64_t sum = 0;
+    for (enum wait_kind kind = 0; kind < WAIT_KIND_COUNT; kind++) {
+        sum += costs->waits[kind];
+    }
+    return sum;
+}
+
+uint64_t costs_copying(const struct costs *costs)
+{
+    const uint64_t *time = costs->copy_time;
+    return time[COPY_DOWNLOAD] + time[COPY_UPLOAD] + time[COPY_ON_DEVICE];
+}
+
+static void release_site(void *value)
+{
+    struct site *site = value;
+    free(site->call);
+    free(site->function);
+    free(site->file);
+    free(site->shares.items);
+    free(site->blames.items);
+}
+
+void report_free(struct report *report)
+{
+    archive_close(&report->archive);
+    map_free_all(&report->site_map, release_site);
+    map_free_all(&report->share_map, NULL);
+    map_free_all(&report->blame_map, NULL);
+    map_free_all(&report->flow_map, NULL);
+    map_free_all(&report->comm_map, NULL);
+    for (size_t i = 0; i < report->findings.count; i++) {
+        free(report->findings.items[i].text);
+    }
+    for (size_t i = 0; i < report->notes.count; i++) {
+        free(report->notes.items[i]);
+    }
+    free(report->mpi_version);
+    free(report->staging_reason);
+    free(report->ranks);
+    free(report->sites.items);
+    free(report->functions.items);
+    free(report->flows.items);
+    free(report->comms.items);
+    free(report->findings.items);
+    free(report->notes.items);
+}

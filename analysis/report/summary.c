@@ -1,0 +1,208 @@
+#include "analysis/report/summary.h"
+
+#include "analysis/memory.h"
+#include "analysis/report/call_names.h"
+#include "common/files.h"
+#include "common/output_folder.h"
+#include "common/parse.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define KNOWN_VERSION 1
+#define MOST_RANKS (1 << 24)
+#define HEADING_START "rank\tcall\t"
+
+enum column {
+    COLUMN_RANK,
+    COLUMN_CALL,
+    COLUMN_GROUP,
+    COLUMN_FUNCTION,
+    COLUMN_FILE,
+    COLUMN_LINE,
+    COLUMN_PEER,
+    COLUMN_SIZE_CLASS,
+    COLUMN_KIND,
+    COLUMN_PATH,
+    COLUMN_CALLS,
+    COLUMN_BYTES,
+    COLUMN_TIME,
+    COLUMN_LONGEST,
+    COLUMN_COUNT
+};
+
+/* What follows the prefix; null if the text starts otherwise. */
+static const char *after(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
+}
+
+bool summary_is_ours(const char *path)
+{
+    char start[sizeof OUTPUT_SUMMARY_MARK];
+    read_text(path, start, sizeof start);
+    return after(start, OUTPUT_SUMMARY_MARK) != NULL;
+}
+
+/* Undoes \xNN in place. */
+static const char *unescaped(char *text)
+{
+    char *out = text;
+    for (const char *in = text; *in != '\0';) {
+        if (after(in, "\\x") && isxdigit((unsigned char)in[2]) && isxdigit((unsigned char)in[3])) {
+            *out++ = (char)strtol((char[]){in[2], in[3], '\0'}, NULL, 16);
+            in += 4;
+        } else {
+            *out++ = *in++;
+        }
+    }
+    *out = '\0';
+    return text;
+}
+
+static void add_bytes(struct report *report, const char *call, struct flow flow, enum path path,
+                      struct costs *costs)
+{
+    enum role role;
+    if (!call_role_of(call, &role)) {
+        costs->bytes = 0;
+        return;
+    }
+    volume_add(&report->traffic[flow.kind][path][role], flow.volume);
+    if (call_is_get(call)) {
+        flow = (struct flow){flow.kind, flow.to, flow.from, flow.volume};
+    }
+    if ((role == ROLE_SENT || role == ROLE_ONE_SIDED) && flow.from != NO_RANK &&
+        flow.to != NO_RANK) {
+        report_add_flow(report, flow);
+    }
+}
+
+static bool read_row(struct report *report, char *line)
+{
+    char *fields[COLUMN_COUNT];
+    for (enum column column = 0; column < COLUMN_COUNT; column++) {
+        if ((fields[column] = strsep(&line, "\t")) == NULL) {
+            return false;
+        }
+    }
+    uint64_t rank, source_line, peer;
+    unsigned kind, path;
+    struct costs costs = {0};
+    if (!parse_number(fields[COLUMN_RANK], &rank) || rank >= (uint64_t)report->rank_count ||
+        !parse_number(fields[COLUMN_LINE], &source_line) ||
+        !parse_word(fields[COLUMN_KIND], memory_kind_names, MEMORY_KIND_COUNT, &kind) ||
+        !parse_word(fields[COLUMN_PATH], path_names, PATH_COUNT, &path) ||
+        !parse_number(fields[COLUMN_CALLS], &costs.calls) || costs.calls == 0 ||
+        !parse_number(fields[COLUMN_BYTES], &costs.bytes) ||
+        !parse_number(fields[COLUMN_TIME], &costs.time) ||
+        !parse_number(fields[COLUMN_LONGEST], &costs.longest)) {
+        return false;
+    }
+    const char *call = fields[COLUMN_CALL];
+    report->ranks[rank].is_summarised = true;
+    if (call_traits_of(call).is_setup) {
+        report->ranks[rank].setup_time += costs.time;
+        return true;
+    }
+    bool has_peer = parse_number(fields[COLUMN_PEER], &peer) && peer < (uint64_t)report->rank_count;
+    struct flow flow = {
+        kind, (int)rank, has_peer ? (int)peer : NO_RANK, {costs.calls, costs.bytes}};
+    add_bytes(report, call, flow, path, &costs);
+    costs.staged_time = path_is_staged(path) ? costs.time : 0;
+    costs.pageable_time = path == PATH_PAGEABLE ? costs.time : 0;
+    struct site *site = report_site(report, call, unescaped(fields[COLUMN_FUNCTION]),
+                                    unescaped(fields[COLUMN_FILE]), (uint32_t)source_line);
+    costs_add(&report_share(report, site, (int)rank)->costs, &costs);
+    return true;
+}
+
+/* Each of these returns what is wrong with the line, or null. */
+static const char *read_rank_count(struct report *report, const char *text)
+{
+    uint64_t count;
+    if (!parse_number(text, &count) || count == 0 || count > MOST_RANKS) {
+        return "gives no number of ranks";
+    }
+    if (report->ranks == NULL) {
+        report->rank_count = (int)count;
+        report->ranks = new_zeroed(count, sizeof *report->ranks);
+    }
+    return count == (uint64_t)report->rank_count ? NULL : "gives other ranks than the trace has";
+}
+
+static const char *read_remark(struct report *report, const char *line)
+{
+    const char *value;
+    uint64_t version;
+    if ((value = after(line, OUTPUT_SUMMARY_MARK)) != NULL) {
+        return parse_number(value, &version) && version == KNOWN_VERSION
+                   ? NULL
+                   : "gives a version other than 1; use the mpiferry that wrote it";
+    }
+    if ((value = after(line, "# ranks ")) != NULL) {
+        return read_rank_count(report, value);
+    }
+    if ((value = after(line, "# nanoseconds ")) != NULL) {
+        return parse_number(value, &report->duration) ? NULL : "gives no length of the job";
+    }
+    for (enum gap gap = 0; (value = after(line, "# ")) != NULL && gap < GAP_COUNT; gap++) {
+        report->has_gap[gap] |= strcmp(value, gap_names[gap]) == 0;
+    }
+    return NULL;
+}
+
+static bool read_lines(struct report *report, FILE *file, const char *path)
+{
+    char *line = NULL;
+    size_t capacity = 0;
+    size_t number = 0;
+    bool has_heading = false;
+    const char *flaw = NULL;
+    for (ssize_t length; flaw == NULL && (length = getline(&line, &capacity, file)) > 0;) {
+        number++;
+        bool is_whole = line[length - 1] == '\n';
+        line[length - 1] = '\0';
+        if (!is_whole) {
+            flaw = "is cut short";
+        } else if (line[0] == '#') {
+            flaw = read_remark(report, line);
+        } else if (after(line, HEADING_START) != NULL) {
+            has_heading = report->ranks != NULL;
+        } else if (!has_heading || !read_row(report, line)) {
+            flaw = "is damaged";
+        }
+    }
+    free(line);
+    if (flaw == NULL && (!has_heading || ferror(file))) {
+        flaw = "is the last, so the file is cut short";
+    }
+    if (flaw != NULL) {
+        log_error("cannot read the summary '%s': line %zu %s", path, number, flaw);
+    }
+    return flaw == NULL;
+}
+
+bool summary_read(struct report *report, const char *path)
+{
+    struct stat status;
+    bool is_readable = access(path, R_OK) == 0 && stat(path, &status) == 0;
+    if (is_readable && !summary_is_ours(path)) {
+        log_error("'%s' is %s", path,
+                  status.st_size == 0 ? "empty" : "cut short, or is not a summary of mpiferry's");
+        return false;
+    }
+    FILE *file = is_readable ? fopen(path, "re") : NULL;
+    if (file == NULL) {
+        log_error("cannot read '%s': %s", path, strerror(errno));
+        return false;
+    }
+    report->has_summary = read_lines(report, file, path);
+    fclose(file);
+    return report->has_summary;
+}

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the Debian or Ubuntu packages that are missing, after naming them.
-# Usage: scripts/setup.sh [build|test|lint]     Each takes in the one before; the default is test.
+# Usage: scripts/setup.sh [build|test|lint|ci]     Each takes in the one before; the default is test.
 set -euo pipefail
 . "$(dirname "$0")/common.sh"
 
@@ -9,11 +9,14 @@ to_build=(gcc g++ make python3 libmpich-dev mpich libopen-trace-format2-dev otf2
 to_test=(libopenmpi-dev openmpi-bin gfortran python3-pytest python3-pytest-xdist python3-otf2
     python3-mpi4py python3-numpy vite)
 to_lint=(git clang-format clang-tidy shellcheck mypy)
+# A few tests of the report are skipped without these.
+for_ci=(chromium eztrace)
 case ${1:-test} in
 build) wanted=("${to_build[@]}") ;;
 test) wanted=("${to_build[@]}" "${to_test[@]}") ;;
 lint) wanted=("${to_build[@]}" "${to_test[@]}" "${to_lint[@]}") ;;
-*) die "'$1' is not one of build, test and lint" ;;
+ci) wanted=("${to_build[@]}" "${to_test[@]}" "${to_lint[@]}" "${for_ci[@]}") ;;
+*) die "'$1' is not one of build, test, lint and ci" ;;
 esac
 
 if ! command -v apt-get >/dev/null; then

@@ -93,18 +93,15 @@ static void list_flows_and_comms(struct report *report)
     ARRAY_SORT(&report->comms, compare_comms);
 }
 
-/* A summary gives only the job's length. Ranks leave MPI_Init together, so the one that was in it
- * longest tells how much of that length is setup. */
+/* A summary gives only the job's length, which without a trace begins as MPI_Init ends. */
 static void add_up_ranks(struct report *report)
 {
-    uint64_t longest_setup = 0;
-    for (int i = 0; i < report->rank_count; i++) {
-        longest_setup += excess(report->ranks[i].setup_time, longest_setup);
-    }
     for (int i = 0; i < report->rank_count; i++) {
         struct rank *rank = &report->ranks[i];
         if (rank->is_summarised) {
-            rank->active_time = excess(report->duration, longest_setup);
+            uint64_t before = report->has_trace ? 0 : rank->summarised_init_time;
+            rank->active_time =
+                excess(report->duration + before, rank->first_time + rank->setup_time);
         }
         rank->active_time += excess(rank->costs.time, rank->active_time);
         report->active_time += rank->active_time;

@@ -115,11 +115,13 @@ static const struct blame *largest_blame(const struct site *site, enum cause cau
     return largest;
 }
 
-static void add_site_finding(struct report *report, const struct site *site, enum cause cause)
+/* Another finding accounts for `explained` of the time. */
+static void add_site_finding(struct report *report, const struct site *site, enum cause cause,
+                             uint64_t explained)
 {
     const struct costs *costs = &site->costs;
     struct finding finding = {.kind = causes[cause].kind,
-                              .lost = time_lost(costs, cause),
+                              .lost = excess(time_lost(costs, cause), explained),
                               .site = site,
                               .culprit_rank = NO_RANK,
                               .advice = causes[cause].advice};
@@ -132,16 +134,18 @@ static void add_site_finding(struct report *report, const struct site *site, enu
     if (blame != NULL) {
         finding.culprit_rank = blame->rank;
         finding.culprit_site = blame->site;
-        detail =
-            new_text("%s of it for rank %d's %s", percent_words(blame->time, finding.lost).text,
-                     blame->rank, site_words(blame->site).text);
+        bool stands_out = blame->time >= finding.lost / 4;
+        detail = new_text(stands_out ? "%s of it for rank %d's %s"
+                                     : "no rank stands out; the most, %s, is for rank %d's %s",
+                          percent_words(blame->time, finding.lost).text, blame->rank,
+                          site_words(blame->site).text);
     } else if (cause == CAUSE_UNFINISHED) {
         detail = new_text("%s such call%s, the longest on rank %d",
                           count_words(costs->unfinished_calls).text,
                           costs->unfinished_calls == 1 ? "" : "s", finding.rank);
     } else {
-        detail = new_text("%s call%s%s%s, most time on rank %d", count_words(costs->calls).text,
-                          costs->calls == 1 ? "" : "s", costs->bytes > 0 ? " of " : "",
+        detail = new_text("%s call%s%s%s; rank %d loses most", count_words(costs->calls).text,
+                          costs->calls == 1 ? "" : "s", costs->bytes > 0 ? ", on average of " : "",
                           costs->bytes > 0 ? size_text(costs->bytes / costs->calls).text : "",
                           finding.rank);
     }
@@ -169,13 +173,14 @@ static uint64_t lead_at(const struct site *site, int busiest, bool has_timeline)
                   others == 0 ? 0 : (site->costs.time_before - own.time_before) / others);
 }
 
-static void add_imbalance(struct report *report)
+/* Returns the site, if the finding stands for waits there that a summary cannot show. */
+static const struct site *add_imbalance(struct report *report)
 {
     const struct imbalance *imbalance = &report->imbalance;
     /* Calls that were left out would pass for work. */
     if (imbalance->busiest == NO_RANK || report->has_gap[GAP_PAUSED] ||
         report->has_gap[GAP_FILTERED] || !matters(report, imbalance->lost)) {
-        return;
+        return NULL;
     }
     const struct rank *busiest = &report->ranks[imbalance->busiest];
     uint64_t outside = rank_time_outside(busiest);
@@ -191,7 +196,7 @@ static void add_imbalance(struct report *report)
     }
     if (site == NULL ||
         outside - imbalance->mean < imbalance->mean / 100 * LEAST_PERCENT_IMBALANCE) {
-        return;
+        return NULL;
     }
     struct finding finding = {
         .kind = "imbalance",
@@ -207,6 +212,7 @@ static void add_imbalance(struct report *report)
         .advice = "Give that rank less work, or see whether it shares a core or a GPU.",
     };
     need_memory(ARRAY_PUSH(&report->findings, finding));
+    return busiest->is_summarised ? site : NULL;
 }
 
 static bool is_unfinished(const struct finding *finding)
@@ -226,14 +232,15 @@ static int compare_findings(const void *one, const void *other)
 
 void findings_make(struct report *report)
 {
+    const struct site *uneven = add_imbalance(report);
     for (size_t i = 0; i < report->sites.count; i++) {
         const struct site *site = report->sites.items[i];
         for (enum cause cause = 0; cause <= CAUSE_UNFINISHED; cause++) {
-            add_site_finding(report, site, cause);
+            add_site_finding(report, site, cause, 0);
         }
-        add_site_finding(report, site, cause_of_the_rest(&site->costs));
+        add_site_finding(report, site, cause_of_the_rest(&site->costs),
+                         site == uneven ? report->imbalance.lost : 0);
     }
-    add_imbalance(report);
     ARRAY_SORT(&report->findings, compare_findings);
     while (report->findings.count > MOST_FINDINGS) {
         free(report->findings.items[--report->findings.count].text);

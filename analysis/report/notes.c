@@ -20,10 +20,11 @@ void notes_make(struct report *report)
         }
     }
     if (report->has_summary) {
-        ADD_NOTE(report, "%s",
-                 report->has_trace
-                     ? "Totals include the summary; waits and copies cover only the trace."
-                     : "This is a summary: waits, copies and a timeline need --record trace.");
+        ADD_NOTE(
+            report, "%s",
+            report->has_trace
+                ? "Totals include the summary; waits and copies cover only the trace."
+                : "This is a summary: bytes are buffers' sizes, and waits need --record trace.");
     }
     if (report->is_foreign) {
         ADD_NOTE(report, "Another tool wrote this trace: what it does not record is left out.");

@@ -93,6 +93,8 @@ struct rank {
     uint64_t active_time; /* of its threads that call MPI, less setup_time */
     uint64_t setup_time;  /* in MPI_Init, MPI_Finalize and their like */
     uint64_t caused_wait;
+    uint64_t first_time;           /* of its first event */
+    uint64_t summarised_init_time; /* part of setup_time */
     bool is_summarised;
 };
 

@@ -108,6 +108,7 @@ static bool read_row(struct report *report, char *line)
     report->ranks[rank].is_summarised = true;
     if (call_traits_of(call).is_setup) {
         report->ranks[rank].setup_time += costs.time;
+        report->ranks[rank].summarised_init_time += strcasestr(call, "init") ? costs.time : 0;
         return true;
     }
     bool has_peer = parse_number(fields[COLUMN_PEER], &peer) && peer < (uint64_t)report->rank_count;

@@ -34,12 +34,14 @@ static long peak_kibibytes(void)
 
 static void exchange_with_self(long rounds)
 {
+    int rank;
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     for (long round = 0; round < rounds; round++) {
         long received = -1;
         MPI_Request requests[2];
         MPI_Status statuses[2];
-        MPI_Irecv(&received, 1, MPI_LONG, 0, 0, MPI_COMM_WORLD, &requests[0]);
-        MPI_Isend(&round, 1, MPI_LONG, 0, 0, MPI_COMM_WORLD, &requests[1]);
+        MPI_Irecv(&received, 1, MPI_LONG, rank, 0, MPI_COMM_WORLD, &requests[0]);
+        MPI_Isend(&round, 1, MPI_LONG, rank, 0, MPI_COMM_WORLD, &requests[1]);
         MPI_Waitall(2, requests, statuses);
         CHECK(received == round);
     }

@@ -4,6 +4,7 @@
 #include "analysis/report/words.h"
 #include "common/size_text.h"
 
+#include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -30,6 +31,17 @@ static int put_safely(const char *text, const char *end, int most)
     return count;
 }
 
+/* A number stays on the line of its unit, and of the word "rank". */
+static const char *end_of_word(const char *word)
+{
+    const char *end = strchrnul(word + 1, ' ');
+    while (*end != '\0' && (isdigit((unsigned char)end[-1]) || strncmp(word, " rank ", 6) == 0)) {
+        word = end;
+        end = strchrnul(word + 1, ' ');
+    }
+    return end;
+}
+
 /* Breaks lines at spaces, and indents the later ones as far as `lead` reaches. */
 static __attribute__((format(printf, 2, 3))) void print_wrapped(const char *lead,
                                                                 const char *format, ...)
@@ -42,7 +54,7 @@ static __attribute__((format(printf, 2, 3))) void print_wrapped(const char *lead
     int indent = printf("%s", lead);
     int column = indent;
     for (const char *word = text; *word != '\0';) {
-        const char *end = strchrnul(word + 1, ' ');
+        const char *end = end_of_word(word);
         if (column > indent && column + (end - word) > WIDTH) {
             printf("\n%*s", indent, "");
             column = indent;

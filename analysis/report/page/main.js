@@ -23,7 +23,7 @@ function addFigure(title, value, detail) {
 
 function partsText(parts) {
   return Object.entries(parts).filter(([, ns]) => ns > 0)
-    .map(([name, ns]) => `${name.replace("_", " ")} ${timeText(ns)}`).join(", ");
+    .map(([name, ns]) => `${name} ${timeText(ns)}`.replace(/[ _]/g, "\u00a0")).join(", ");
 }
 
 function fillFigures() {

@@ -2,6 +2,7 @@
 
 const NARROWEST_VIEW = 20;
 const TALLEST_VIEW = 660;
+const THINNEST_ROW = 10;
 const WAIT_TEXTS = {
   late_sender: "to send",
   late_receiver: "to receive",
@@ -13,7 +14,7 @@ const WAIT_TEXTS = {
 function titleOf(lane) {
   const own = lane.name.replace(`rank ${lane.rank} `, "");
   if (lane.isStream) {
-    return own;
+    return own.replace(/ \d{5,}$/, ""); // such a number is an address; the tip has it
   }
   return own === "thread 0" ? `rank ${lane.rank}` : `rank ${lane.rank} ${own}`;
 }
@@ -200,10 +201,10 @@ function makeTimeline() {
   function layOut() {
     view.rows = timeline.lanes.filter((lane) => streamsBox.checked || !lane.isStream);
     view.rows.forEach((lane, row) => (lane.row = row));
-    view.rowHeight = clamp(Math.floor(TALLEST_VIEW / view.rows.length), 10, 36);
+    view.rowHeight = clamp(Math.floor(TALLEST_VIEW / view.rows.length), THINNEST_ROW, 36);
     view.height = Math.min(view.rows.length * view.rowHeight, TALLEST_VIEW);
     byId("lanes-height").style.height = `${view.rows.length * view.rowHeight}px`;
-    view.gutter = clamp(24 + 6.2 * largest(view.rows.map((lane) => lane.title.length)), 60, 190);
+    view.gutter = clamp(28 + 6.2 * largest(view.rows.map((lane) => lane.title.length)), 60, 190);
     view.width = Math.max(scroller.clientWidth, view.gutter + 50);
     view.scroll = scroller.scrollTop;
   }
@@ -239,6 +240,7 @@ function makeTimeline() {
   const margin = (timeline.lastCall - timeline.firstCall) / 100;
   place(timeline.firstCall === null ? 0 : timeline.firstCall - margin,
     timeline.lastCall === null ? Infinity : timeline.lastCall + margin);
+  streamsBox.checked = timeline.lanes.length * THINNEST_ROW <= TALLEST_VIEW;
   streamsBox.parentElement.hidden = !timeline.lanes.some((lane) => lane.isStream);
   showNotice(byId("aggregation"), aggregationSentences(timeline));
   fillTimelineLegend(timeline);

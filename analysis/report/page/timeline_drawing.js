@@ -141,6 +141,10 @@ function drawLane(pen, view, timeline, lane, colours) {
   }
 }
 
+// Arrows end near the edges of rows, clear of the captions.
+const edgeFacing = (view, lane, other) =>
+  topOf(view, lane) + view.rowHeight * (other.row >= lane.row ? 0.8 : 0.2);
+
 // Returns the lines that it drew, for the pointer to find, and how many arrows were in view.
 function drawArrows(pen, view, arrows, colours) {
   const inView = arrows.filter((arrow) => arrow.received >= view.from && arrow.sent <= view.to);
@@ -148,12 +152,12 @@ function drawArrows(pen, view, arrows, colours) {
   const lines = inView.filter((_, i) => i % stride === 0).map((arrow) => ({
     arrow,
     x0: xOf(view, arrow.sent),
-    y0: topOf(view, arrow.from) + view.rowHeight / 2,
+    y0: edgeFacing(view, arrow.from, arrow.to),
     x1: xOf(view, arrow.received),
-    y1: topOf(view, arrow.to) + view.rowHeight / 2,
+    y1: edgeFacing(view, arrow.to, arrow.from),
   }));
   pen.strokeStyle = pen.fillStyle = colours.arrow;
-  pen.globalAlpha = clamp(60 / lines.length, 0.1, 0.75);
+  pen.globalAlpha = clamp(120 / lines.length, 0.18, 0.75);
   for (const { x0, y0, x1, y1 } of lines) {
     pen.beginPath();
     pen.moveTo(x0, y0);

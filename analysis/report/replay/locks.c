@@ -62,8 +62,12 @@ static void blame_holder(const struct lock *waiter, const struct lock *holder)
     }
     struct call *calls[] = {waiter->request, waiter->track->longest_lock_call, waiter->track->call};
     for (size_t i = 0; i < COUNT_OF(calls); i++) {
-        if (call_ran_until(calls[i], unlock->span.start) && calls[i]->traits->may_await_lock &&
-            holder->request->span.start <= calls[i]->span.start) {
+        if (!call_ran_until(calls[i], unlock->span.start) || !calls[i]->traits->may_await_lock) {
+            continue;
+        }
+        /* A slow unlock has not waited for the rank that took the lock over from it. */
+        const struct call *asked = calls[i]->traits->is_unlock ? waiter->request : calls[i];
+        if (holder->request->span.start <= asked->span.start) {
             call_blame(calls[i], WAIT_LOCK, holder->request, unlock->span.start);
         }
     }

@@ -92,7 +92,11 @@ void tracks_finish(struct replay *replay)
         free(track->frames.items);
         free(track->movements.items);
         if (track->has_calls) {
-            report->ranks[track->lane.rank].active_time += track->last_time - track->first_time;
+            struct rank *rank = &report->ranks[track->lane.rank];
+            if (rank->active_time == 0 || track->first_time < rank->first_time) {
+                rank->first_time = track->first_time;
+            }
+            rank->active_time += track->last_time - track->first_time;
         }
     }
     for (int i = 0; i < report->rank_count; i++) {

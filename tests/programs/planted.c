@@ -1,0 +1,111 @@
+/* Faults for `mpiferry report` to find. The tests read the lines' numbers from their marks. */
+#include "tests/programs/support/cases.h"
+#include "tests/programs/support/memory.h"
+
+#include <time.h>
+
+#define WORLD MPI_COMM_WORLD
+#define GO_AHEAD 99
+
+/* The others say when they are about to wait, so that a busy machine cannot make them late too. */
+static void delay_rank(int late)
+{
+    if (world_rank != late) {
+        MPI_Send(NULL, 0, MPI_BYTE, late, GO_AHEAD, WORLD);
+        return;
+    }
+    for (int i = 1; i < world_size; i++) {
+        MPI_Recv(NULL, 0, MPI_BYTE, MPI_ANY_SOURCE, GO_AHEAD, WORLD, MPI_STATUS_IGNORE);
+    }
+    nanosleep(&(struct timespec){.tv_nsec = 400000000}, NULL);
+}
+
+CASE(late_sender)
+{
+    int value = 0;
+    delay_rank(2);
+    if (world_rank == 2) {
+        MPI_Send(&value, 1, MPI_INT, 0, 0, WORLD); /* site: late send */
+    } else if (world_rank == 0) {
+        MPI_Recv(&value, 1, MPI_INT, 2, 0, WORLD, MPI_STATUS_IGNORE); /* site: early receive */
+    }
+}
+
+CASE(late_receiver)
+{
+    int value = 0;
+    delay_rank(0);
+    if (world_rank == 1) {
+        MPI_Ssend(&value, 1, MPI_INT, 0, 0, WORLD); /* site: early send */
+    } else if (world_rank == 0) {
+        MPI_Recv(&value, 1, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE); /* site: late receive */
+    }
+}
+
+CASE(imbalance)
+{
+    int value = 0;
+    delay_rank(1);
+    MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_SUM, WORLD); /* site: sum */
+}
+
+CASE(windows)
+{
+    int *base;
+    int value = 0;
+    MPI_Win window;
+    MPI_Win_allocate(sizeof value, sizeof value, MPI_INFO_NULL, WORLD, &base, &window);
+    delay_rank(2);
+    MPI_Win_fence(0, window); /* site: fence */
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, window);
+    if (world_rank == 1) {
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, window); /* site: held lock */
+        MPI_Get(&value, 1, MPI_INT, 0, 0, 1, MPI_INT, window);
+        MPI_Win_flush(0, window);
+    }
+    MPI_Barrier(WORLD);
+    delay_rank(1);
+    if (world_rank == 2) {
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, window);
+        MPI_Put(&value, 1, MPI_INT, 0, 0, 1, MPI_INT, window);
+    }
+    if (world_rank != 0) {
+        MPI_Win_unlock(0, window);
+    }
+    MPI_Win_free(&window);
+}
+
+/* Rank r sends r + 1 messages to the next rank from GPU memory, of 1000 (r + 1) bytes each, and one
+ * of 10 + r bytes to the previous rank from the host. The receives have room for more. */
+CASE_ON_REQUEST(pattern)
+{
+    enum {
+        ROOM = 8192
+    };
+    static char host[2][ROOM];
+    char *device[2] = {memory_new(DEVICE, ROOM), memory_new(DEVICE, ROOM)};
+    MPI_Comm ring;
+    MPI_Comm_dup(WORLD, &ring);
+    MPI_Comm_set_name(ring, "</script>");
+    for (int i = 0; i < world_size; i++) {
+        MPI_Request request = MPI_REQUEST_NULL;
+        if (i <= previous_rank) {
+            MPI_Irecv(device[0], ROOM, MPI_BYTE, previous_rank, 0, ring, &request);
+        }
+        if (i <= world_rank) {
+            int size = 1000 * (world_rank + 1);
+            MPI_Send(device[1], size, MPI_BYTE, next_rank, 0, ring); /* site: device send */
+        }
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    }
+    MPI_Sendrecv(host[0], 10 + world_rank, MPI_BYTE, previous_rank, 0, host[1], ROOM, MPI_BYTE,
+                 next_rank, 0, WORLD, MPI_STATUS_IGNORE);
+    MPI_Comm_free(&ring);
+    memory_free(DEVICE, device[0], ROOM);
+    memory_free(DEVICE, device[1], ROOM);
+}
+
+int main(int argc, char **argv)
+{
+    return cases_main(argc, argv, MPI_THREAD_SINGLE);
+}

@@ -1,0 +1,131 @@
+"""Writes traces as mpiferry does, with times that a test makes up. A tick is a nanosecond."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import _otf2
+import otf2
+from harness import Build, Word
+from otf2.enums import GroupType, LocationGroupType, LocationType, Paradigm, Type
+
+Record = tuple[Any, ...]  # a method of otf2's event writer, and its fields
+
+EPOCH = 10**9
+ON_LEAVE = {"path", "polling_time", "unfinished", "unfinished_gpu_work"}
+TYPES = {"call_site": Type.CALLING_CONTEXT, "memory_kind": Type.STRING, "path": Type.STRING}
+
+
+def report_of(build: Build, path: Path, *flags: Word) -> Any:
+    done = build.mpiferry("report", path, "--json", *flags)
+    assert (done.returncode, done.stderr) == (0, "")
+    return json.loads(done.stdout)
+
+
+def waits_of(entry: Any) -> dict[str, int]:
+    return {kind: time for kind, time in entry["wait_ns"].items() if time}
+
+
+def finding_of(report: Any, kind: str) -> Any:
+    return next(finding for finding in report["findings"] if finding["kind"] == kind)
+
+
+class Scene:
+    """Each rank's calls must be added in the order of their times."""
+
+    def __init__(
+        self, folder: Path, ranks: int, *gaps: str, name: str = "world", rate: int = 10**9
+    ) -> None:
+        self.folder = folder
+        self.writer = otf2.writer.Writer(
+            str(folder), timer_resolution=rate, chunk_size_events=256 * 1024
+        )
+        _otf2.Archive_SetProperty(self.writer.handle, "MPIFERRY::VERSION", "made up", False)
+        for gap in gaps:
+            _otf2.Archive_SetBoolProperty(self.writer.handle, f"MPIFERRY::{gap}", True, False)
+        self.define = define = self.writer.definitions
+        self.node = define.system_tree_node("node")
+        self.ranks = [
+            define.location(
+                f"rank {rank} thread 0",
+                group=define.location_group(f"rank {rank}", system_tree_parent=self.node),
+            )
+            for rank in range(ranks)
+        ]
+        define.group(
+            "all", group_type=GroupType.COMM_LOCATIONS, paradigm=Paradigm.MPI, members=self.ranks
+        )
+        self.world = self.comm(name, *range(ranks))
+        self.file, self.function = "/src/app.c", "solve"
+
+    def comm(self, name: str, *ranks: int) -> Any:
+        members = [self.ranks[rank] for rank in ranks]
+        group = self.define.group(
+            name, group_type=GroupType.COMM_GROUP, paradigm=Paradigm.MPI, members=members
+        )
+        return self.define.comm(name, group=group)
+
+    def stream(self, rank: int, name: str) -> Any:
+        context = self.define.location_group(
+            f"rank {rank} GPU 0 context 1",
+            location_group_type=LocationGroupType.ACCELERATOR,
+            system_tree_parent=self.node,
+            creating_location_group=self.ranks[rank].group,
+        )
+        name = f"rank {rank} GPU 0 {name}"
+        return self.define.location(name, type=LocationType.ACCELERATOR_STREAM, group=context)
+
+    def call(
+        self,
+        where: Any,
+        name: str,
+        start: int,
+        end: int,
+        line: int = 0,
+        first: Sequence[Record] = (),
+        last: Sequence[Record] = (),
+        **attributes: Any,
+    ) -> None:
+        """A region on a rank or a stream, with records at its start and at its end."""
+        location = self.ranks[where] if isinstance(where, int) else where
+        events = self.writer.event_writer_from_location(location)
+        if line:
+            source = self.define.source_code_location(self.file, line)
+            function = self.define.region(self.function)
+            attributes["call_site"] = self.define.calling_context(function, source, None)
+
+        def named(on_leave: bool) -> Any:
+            return {
+                self.define.attribute(key, type=TYPES.get(key, Type.UINT64)): value
+                for key, value in attributes.items()
+                if (key in ON_LEAVE) == on_leave
+            } or None
+
+        region = self.define.region(name)
+        events.enter(EPOCH + start, region, attributes=named(False))
+        for time, records in ((start, first), (end, last)):
+            for method, *fields in records:
+                getattr(events, method)(EPOCH + time, *fields)
+        events.leave(EPOCH + end, region, attributes=named(True))
+
+    def send(self, rank: int, to: int, *when: int, size: int = 8, **attributes: Any) -> None:
+        """`when` is the start, the end and perhaps the line."""
+        first = [("mpi_send", to, self.world, 0, size)]
+        self.call(rank, "MPI_Send", *when, first=first, **attributes)  # type: ignore[misc]
+
+    def receive(self, rank: int, sender: int, *when: int, size: int = 8, **attributes: Any) -> None:
+        last = [("mpi_recv", sender, self.world, 0, size)]
+        self.call(rank, "MPI_Recv", *when, last=last, **attributes)  # type: ignore[misc]
+
+    def collective(
+        self, name: str, times: Sequence[tuple[int, int]], line: int, root: int = 2**32 - 1
+    ) -> None:
+        operation = getattr(otf2.enums.CollectiveOp, name.upper())
+        first, last = ("mpi_collective_begin",), ("mpi_collective_end", operation, self.world)
+        for rank, (start, end) in enumerate(times):
+            self.call(rank, f"MPI_{name}", start, end, line, [first], [(*last, root, 3, 4)])
+
+    def close(self) -> Path:
+        self.writer.close()
+        return self.folder

@@ -4,12 +4,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-void need_memory(bool was_there)
+void end_for_lack_of_memory(void)
 {
-    if (!was_there) {
-        log_error("out of memory while reading the trace");
-        exit(EXIT_FAILURE);
-    }
+    log_error("out of memory while reading the trace");
+    exit(EXIT_FAILURE);
 }
 
 void *new_zeroed(size_t count, size_t size)

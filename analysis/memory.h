@@ -5,7 +5,14 @@
 #include "common/log.h"
 #include "common/map.h"
 
-void need_memory(bool was_there);
+_Noreturn void end_for_lack_of_memory(void);
+
+static inline void need_memory(bool was_there)
+{
+    if (!was_there) {
+        end_for_lack_of_memory();
+    }
+}
 
 void *new_zeroed(size_t count, size_t size);
 char *new_text(const char *format, ...) PRINTF_LIKE(1);

@@ -109,14 +109,17 @@ class Scene:
                 getattr(events, method)(EPOCH + time, *fields)
         events.leave(EPOCH + end, region, attributes=named(True))
 
-    def send(self, rank: int, to: int, *when: int, size: int = 8, **attributes: Any) -> None:
-        """`when` is the start, the end and perhaps the line."""
+    def send(
+        self, rank: int, to: int, start: int, end: int, line: int, size: int = 8, **attributes: Any
+    ) -> None:
         first = [("mpi_send", to, self.world, 0, size)]
-        self.call(rank, "MPI_Send", *when, first=first, **attributes)  # type: ignore[misc]
+        self.call(rank, "MPI_Send", start, end, line, first, **attributes)
 
-    def receive(self, rank: int, sender: int, *when: int, size: int = 8, **attributes: Any) -> None:
-        last = [("mpi_recv", sender, self.world, 0, size)]
-        self.call(rank, "MPI_Recv", *when, last=last, **attributes)  # type: ignore[misc]
+    def receive(
+        self, rank: int, by: int, start: int, end: int, line: int, size: int = 8, **attributes: Any
+    ) -> None:
+        last = [("mpi_recv", by, self.world, 0, size)]
+        self.call(rank, "MPI_Recv", start, end, line, (), last, **attributes)
 
     def collective(
         self, name: str, times: Sequence[tuple[int, int]], line: int, root: int = 2**32 - 1

@@ -63,6 +63,12 @@ def test_planted_delays_are_blamed_on_their_rank_and_line(job):
     assert len(lines) <= 50 and all(len(line) <= 100 for line in lines[1:])
 
 
+def test_a_planted_delay_before_a_non_blocking_collective(any_job):
+    report = report_of(any_job.build, any_job.run("planted", "overlapped", ranks=3).trace)
+    found = finding_at(report, "collective_wait", "wait for both")
+    assert (found["culprit_rank"], found["culprit_site"]["line"]) == (1, line_of("late start"))
+
+
 def test_planted_delays_at_a_fence_and_a_lock(any_job):
     report = report_of(any_job.build, any_job.run("planted", "windows", ranks=3).trace)
     assert finding_at(report, "fence_wait", "fence")["culprit_rank"] == 2
@@ -122,7 +128,7 @@ def test_a_trace_of_eztrace(any_job):
 
 def test_every_way_to_name_a_trace(build, trace):
     names = [trace, f"{trace}/", trace / "traces.otf2"]
-    reports = [{**report_of(build, name), "source": None} for name in names]
+    reports = [report_of(build, name) | {"source": None} for name in names]
     assert reports[0]["job"]["calls"] == 2
     assert reports == [reports[0]] * 3
 

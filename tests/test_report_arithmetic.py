@@ -46,7 +46,9 @@ def test_time_by_call_line_and_rank(build, scene):
     report = report_of(build, scene.close())
     job = report["job"]
     assert [job[key] for key in ("duration_ns", "active_ns", "setup_ns")] == [2000, 2400, 3570]
-    assert [(c["call"], c["calls"], c["mpi_ns"]) for c in report["calls"]] == [("MPI_Pack", 6, 1350)]
+    assert [(c["call"], c["calls"], c["mpi_ns"]) for c in report["calls"]] == [
+        ("MPI_Pack", 6, 1350)
+    ]
     sites = [(s["function"], s["file"], s["line"], s["mpi_ns"]) for s in report["sites"]]
     assert sites == [("solve", "/src/app.c", 3, 1320), ("solve", "/src/app.c", 2, 30)]
     assert report["sites"][0]["longest_ns"] == 690
@@ -135,7 +137,15 @@ def test_a_clock_error_excuses_a_late_arrival(build, scene, error, wait):
 
 def test_fences_locks_and_accesses(build, scene):
     window = scene.define.rma_win("table", comm=scene.world)
-    fence = ("rma_collective_end", CollectiveOp.BARRIER, RmaSyncLevel.PROCESS, window, NO_ROOT, 0, 0)
+    fence = (
+        "rma_collective_end",
+        CollectiveOp.BARRIER,
+        RmaSyncLevel.PROCESS,
+        window,
+        NO_ROOT,
+        0,
+        0,
+    )
     for rank, start in enumerate((0, 90, 40)):
         scene.call(rank, "MPI_Win_fence", start, 100, 1, [("rma_collective_begin",)], [fence])
 
@@ -219,6 +229,20 @@ def test_ranks_of_a_communicator_become_the_jobs_and_ticks_nanoseconds(build, tm
     report = report_of(build, scene.close())
     assert [tuple(flow.values()) for flow in report["matrix"]] == [(2, 0, "none", 1, 2**33)]
     assert waits_of(report["job"]) == {"late_sender": 1_500_000}
+
+
+def test_files_and_cancelled_sends(build, scene):
+    scene.call(0, "MPI_File_write_at", 0, 10, 1, bytes=700, memory_kind="managed", path="direct")
+    scene.call(1, "MPI_Isend", 0, 10, 2, [("mpi_isend", 2, scene.world, 0, 8, 1)])
+    scene.call(1, "MPI_Wait", 20, 30, 3, last=[("mpi_request_cancelled", 1)])
+    scene.send(1, 2, 400, 410, 4)
+    scene.receive(2, 1, 100, 500, 5)
+    report = report_of(build, scene.close())
+    assert tuple(report["traffic"][-1].values()) == ("managed", "direct", "file", 1, 700)
+    assert (waits_by_line(report), report["job"]["unmatched_ends"]) == (
+        {5: {"late_sender": 300}},
+        0,
+    )
 
 
 def test_a_partial_trace_leads_with_the_call_that_never_returned(build, tmp_path):

@@ -135,11 +135,21 @@ def test_many_ranks_scroll_and_share_cells(browser, build, tmp_path):
 
 def test_a_huge_trace_is_aggregated_and_says_so(browser, any_job):
     build = any_job.build
-    trace = any_job.run(build.path / "bench" / any_job.mpi / "calls", "--calls=300000", ranks=1).trace
+    trace = any_job.run(
+        build.path / "bench" / any_job.mpi / "calls", "--calls=300000", ranks=1
+    ).trace
     assert open_page(browser, build, trace).stat().st_size < 10**7
     (notice,) = browser.texts("#aggregation")
     assert "Aggregated: of 300," in notice and "a sample" in notice
     assert "point-to-point" in browser.texts("#timeline-legend span")
+    drawn, rounding = browser.value("""{
+        const {lanes: [lane], binWidth, fullLevel} = data.timeline;
+        const bins = Array.from({length: lane.bins.length / 4}, (_, bin) =>
+            sharesOf(data.timeline, lane, bin)[0].share * binWidth);
+        const spans = lane.spans.filter(span => span.activity === "point-to-point");
+        [sum(bins) + sum(spans.map(s => s.end - s.start)), bins.length * binWidth / fullLevel];
+    }""")
+    assert drawn == pytest.approx(browser.value("report.job.mpi_ns"), abs=rounding)
     assert browser.complaints() == []
     open_page(browser, build, trace, "--to", "1e-6")
     assert browser.texts("#aggregation") == browser.complaints() == []

@@ -145,7 +145,7 @@ static void add_site_finding(struct report *report, const struct site *site, enu
                           costs->unfinished_calls == 1 ? "" : "s", finding.rank);
     } else {
         detail = new_text("%s call%s%s%s; rank %d loses most", count_words(costs->calls).text,
-                          costs->calls == 1 ? "" : "s", costs->bytes > 0 ? ", on average of " : "",
+                          costs->calls == 1 ? "" : "s", costs->bytes > 0 ? " with a mean of " : "",
                           costs->bytes > 0 ? size_text(costs->bytes / costs->calls).text : "",
                           finding.rank);
     }

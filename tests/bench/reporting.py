@@ -49,7 +49,7 @@ def measure(arguments: argparse.Namespace, anchor: Path) -> None:
         "`report --html`": [*report, "--html", str(page)],
     }
     rounds = [[cost_of(command) for command in commands.values()] for _ in range(arguments.repeats)]
-    seconds = {}
+    seconds: dict[str, float] = {}
     for name, *runs in zip(commands, *rounds, strict=True):
         seconds[name], memory = map(statistics.median, zip(*runs, strict=True))
         size = f"{page.stat().st_size / 1e6:.1f}" if "html" in name else ""

@@ -49,6 +49,16 @@ CASE(imbalance)
     MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_SUM, WORLD); /* site: sum */
 }
 
+/* The ranks end their requests in different orders. */
+CASE(overlapped)
+{
+    MPI_Request requests[2];
+    MPI_Ibarrier(WORLD, &requests[world_rank % 2]);
+    delay_rank(1);
+    MPI_Ibarrier(WORLD, &requests[1 - world_rank % 2]); /* site: late start */
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);      /* site: wait for both */
+}
+
 CASE(windows)
 {
     int *base;

@@ -65,7 +65,7 @@ function makeMatrix() {
   function draw() {
     addUpCells();
     const room = Math.min(canvas.parentElement.clientWidth - 40 - MARGIN.left, 450);
-    cellSize = clamp(Math.floor(room / side), 1, 110);
+    cellSize = clamp(Math.floor(room / side), 1, 72);
     const length = cellSize * side;
     const pen = freshPen(canvas, MARGIN.left + length, MARGIN.top + length + MARGIN.bottom);
     const most = largest([...cells.values()].map((cell) => cell.bytes));

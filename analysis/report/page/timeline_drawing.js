@@ -62,13 +62,14 @@ class Coverage {
     }
   }
 
-  draw(pen, colours, top, height) {
+  // Whatever is there gets `least` pixels, so that a short call is not overlooked.
+  draw(pen, colours, top, height, least) {
     const filled = new Float32Array(this.width);
     for (const [colour, columns] of [...this.columns].sort(([a], [b]) => a.localeCompare(b))) {
       pen.fillStyle = colours[colour];
       columns.forEach((share, x) => {
         if (share > 0) {
-          const part = Math.min(Math.max(share * height, filled[x] ? 0 : 2), height - filled[x]);
+          const part = clamp(share * height, filled[x] ? 0 : least, height - filled[x]);
           filled[x] += part;
           pen.fillRect(x, top + height - filled[x], 1, part);
         }
@@ -131,7 +132,7 @@ function drawLane(pen, view, timeline, lane, colours) {
       coverage.add(span.activity, waited, Math.max(right, waited + 0.001));
     }
   }
-  coverage.draw(pen, colours, callTop, callHeight);
+  coverage.draw(pen, colours, callTop, callHeight, lane.bins === undefined ? callHeight / 3 : 1);
   for (const { span, left, waited, right } of wide) {
     pen.fillStyle = colours[span.activity];
     pen.fillRect(left, callTop, right - left - 0.5, callHeight);

@@ -224,8 +224,3 @@ void call_blame(struct call *waiter, enum wait_kind kind, const struct call *cul
         }
     }
 }
-
-bool call_ran_until(const struct call *call, uint64_t moment)
-{
-    return call != NULL && (!call->has_ended || call->span.end >= moment);
-}

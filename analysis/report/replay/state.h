@@ -133,7 +133,11 @@ void call_release(struct replay *replay, struct call *call);
 /* The waiter could not go on before `until`. Of several such reasons the latest counts. */
 void call_blame(struct call *waiter, enum wait_kind kind, const struct call *culprit,
                 uint64_t until);
-bool call_ran_until(const struct call *call, uint64_t moment);
+
+static inline bool call_ran_until(const struct call *call, uint64_t moment)
+{
+    return call != NULL && (!call->has_ended || call->span.end >= moment);
+}
 
 /* traffic.c */
 void traffic_add(struct replay *replay, struct track *track, enum role role, uint64_t bytes,

@@ -105,6 +105,18 @@ def test_a_planted_pattern_gives_the_exact_bytes(job, record):
         assert report["communicators"][0]["name"] == "</script>"
 
 
+@pytest.mark.cuda
+def test_gpu_activity_gives_idle_time_and_hints(any_job):
+    if not any_job.program("activity").exists():
+        pytest.skip("needs a build with CUPTI")
+    cases = ["work_around_a_message", "busy_streams"]
+    trace = any_job.run("activity", *cases, ranks=1, flags=["--gpu-activity", "on"]).trace
+    report = report_of(any_job.build, trace)
+    assert 0 < report["job"]["gpu_idle_ns"] <= report["job"]["mpi_ns"]
+    hints = [(s["call"], s["unsynchronised_calls"]) for s in report["sites"]]
+    assert [hint for hint in hints if hint[1]] == [("MPI_Sendrecv", 3)]
+
+
 def test_journals_must_be_recovered_first(any_job):
     trace = any_job.run("ring", flags=["--convert", "later"]).trace
     assert "run `mpiferry recover`" in refusal(any_job.build, trace)

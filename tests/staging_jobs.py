@@ -14,6 +14,9 @@ from traces import events, verify
 
 PYTHON = Path(os.environ.get("TEST_PYTHON", sys.executable))
 
+# Whether a message takes a short cut can depend on which rank is first to get there.
+PLAIN_PATH = ["--short-cuts", "off"]
+
 
 def run_verified(job: Job, program: str | Path, *arguments: Word, **options: Any) -> Result:
     """Each case named must report success, and the layer must have had nothing to warn of."""
@@ -61,7 +64,8 @@ def run_with_reports(
     """Also returns the simulated driver's report on each process that used it."""
     folder = job.folder / "reports"
     folder.mkdir()
-    result = job.run(program, *arguments, env={"CUDA_SIM_REPORT": str(folder)}, **options)
+    variables = {**options.pop("env", {}), "CUDA_SIM_REPORT": str(folder)}
+    result = job.run(program, *arguments, env=variables, **options)
     return result, [json.loads(path.read_text()) for path in folder.iterdir()]
 
 

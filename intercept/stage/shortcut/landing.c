@@ -3,6 +3,7 @@
 #include "intercept/stage/events.h"
 #include "intercept/stage/layer.h"
 #include "intercept/stage/shortcut/imports.h"
+#include "intercept/stage/shortcut/truncation.h"
 #include "intercept/stage/waiting.h"
 
 #include <limits.h>
@@ -48,10 +49,10 @@ struct landing *landing_new(struct destination to, struct comm *comm, int source
     landing->tag = tag;
     landing->to = to;
     landing->long_type = MPI_DATATYPE_NULL;
-    bool is_short = to.room < LONGEST_DESCRIPTOR;
+    bool is_short = to.room < LEAST_ROOM;
     landing->head = is_short ? landing->spare : to.host;
     *operand = (struct operand){.buffer = landing->head,
-                                .count = is_short ? LONGEST_DESCRIPTOR : (MPI_Count)to.room,
+                                .count = is_short ? LEAST_ROOM : (MPI_Count)to.room,
                                 .type = MPI_BYTE};
     if (to.room > INT_MAX) {
         if (!make_long_type(to.room, &landing->long_type)) {
@@ -133,16 +134,16 @@ static bool find_by_length(struct pickup *pickup, const struct comm *comm, const
                                               length, status->MPI_TAG, comm->key);
 }
 
-/* The length is asked first: benchmarks post many receives on one buffer. */
+/* The length is asked first: benchmarks post many receives on one buffer. A descriptor always fits,
+ * and the count of a truncated message may be anything. */
 static void identify(struct landing *landing, const struct outcome *outcome)
 {
     struct pickup found;
     if (landing->is_fetched) {
         return;
     }
-    if (outcome->status != NULL &&
-        find_by_length(&found, landing->comm, outcome->status, outcome->bytes) &&
-        !found.card->has_twin) {
+    if (outcome->status != NULL && !outcome->truncated &&
+        find_by_length(&found, landing->comm, outcome->status, outcome->bytes) && !found.has_twin) {
         landing->pickup = found;
         found.card->is_matched = true;
     } else if (outcome->status == NULL ||
@@ -157,7 +158,7 @@ static void note_length(struct landing *landing, uint64_t length)
 {
     landing->corrects_status = true;
     landing->is_truncated = length > landing->to.room;
-    landing->count = landing->is_truncated ? landing->to.room : length;
+    landing->count = bytes_counted(length, landing->to.room);
 }
 
 static uint64_t length_by_marks(const struct landing *landing)
@@ -177,7 +178,7 @@ static void move_from_spare(struct landing *landing, const struct outcome *outco
     if (length > landing->to.room) {
         note_length(landing, length);
         landing->is_truncated = !outcome->truncated;
-        length = landing->to.room;
+        length = bytes_delivered(length, landing->to.room);
     }
     if (length > 0) {
         memcpy(landing->to.host, landing->spare, length);
@@ -293,16 +294,15 @@ void landings_correct_probe(const struct comm *comm, MPI_Status *status, bool ma
     if (!find_by_length(&found, comm, status, (uint64_t)length)) {
         return;
     }
-    uint64_t ticket = found.card->ticket;
     uint64_t deadline = trace_clock() + LANDING_PATIENCE_NS;
     unsigned rounds = 0;
-    while (found.card->has_twin && !found.card->is_matched &&
-           may_be_landing_elsewhere(comm, status) && trace_clock() < deadline) {
+    while (found.has_twin && !found.card->is_matched && may_be_landing_elsewhere(comm, status) &&
+           trace_clock() < deadline) {
         wait_a_little(&rounds);
     }
     bool was_matched =
         matches ? atomic_exchange(&found.card->is_matched, true) : found.card->is_matched;
-    if (!found.card->has_twin || (!was_matched && found.card->ticket == ticket)) {
+    if (!found.has_twin || (!was_matched && found.card->ticket == found.ticket)) {
         pmpi.Status_set_elements_x(status, MPI_BYTE, (MPI_Count)found.bytes);
     }
 }

@@ -3,6 +3,7 @@
 #include "common/log.h"
 #include "intercept/stage/shortcut/imports.h"
 #include "intercept/stage/shortcut/spill.h"
+#include "intercept/stage/shortcut/truncation.h"
 #include "intercept/stage/waiting.h"
 
 #include <string.h>
@@ -12,11 +13,17 @@ static bool read_card(struct pickup *pickup, int sender, int slot, uint64_t tick
 {
     struct slot_card *card = &node.ranks[sender].board->slots[slot];
     uint64_t bytes = card->bytes;
+    bool has_twin = card->has_twin;
     if (ticket == 0 || card->state == SLOT_IDLE || card->receiver != node.self ||
         card->ticket != ticket) {
         return false;
     }
-    *pickup = (struct pickup){.card = card, .sender = sender, .slot = slot, .bytes = bytes};
+    *pickup = (struct pickup){.card = card,
+                              .sender = sender,
+                              .slot = slot,
+                              .ticket = ticket,
+                              .bytes = bytes,
+                              .has_twin = has_twin};
     return true;
 }
 
@@ -167,7 +174,7 @@ static void release(struct gpu_sequel *sequel)
 
 void pickup_fetch(struct pickup *pickup, const struct destination *to, struct gpu_batch *batch)
 {
-    uint64_t bytes = pickup->bytes < to->room ? pickup->bytes : to->room;
+    uint64_t bytes = bytes_delivered(pickup->bytes, to->room);
     enum slot_state state = claim(pickup->card);
     pickup->path = state == SLOT_SPILLED ? PATH_PAGEABLE : pickup->card->path;
     if (state == SLOT_SHARED) {

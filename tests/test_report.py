@@ -16,8 +16,8 @@ from report_scene import Scene, finding_of, report_of
 NASTY = '</script><img src=x onerror="alert(1)">\x1b[2J\n\u009b\u202e\\'
 
 
-def line_of(mark):
-    lines = (ROOT / "tests/programs/planted.c").read_text().splitlines()
+def line_of(mark, program="planted"):
+    lines = (ROOT / f"tests/programs/{program}.c").read_text().splitlines()
     return next(i for i, line in enumerate(lines, 1) if f"/* site: {mark} */" in line)
 
 
@@ -90,12 +90,13 @@ def test_a_planted_imbalance(any_job, record):
 @pytest.mark.parametrize("record", ["trace", "summary"])
 def test_a_planted_pattern_gives_the_exact_bytes(job, record):
     flags = ["--record", record, "--stage", "always", "--short-cuts", "off"]
-    report = report_of(job.build, job.run("planted", "pattern", ranks=3, flags=flags).trace)
+    report = report_of(job.build, job.run("planted_gpu", ranks=3, flags=flags).trace)
     assert flows_of(report) == {
         **{(rank, (rank + 1) % 3, "device"): 1000 * (rank + 1) ** 2 for rank in range(3)},
         **{(rank, (rank - 1) % 3, "host"): 10 + rank for rank in range(3)},
     }
-    site = next(site for site in report["sites"] if site["line"] == line_of("device send"))
+    place = ("MPI_Send", line_of("device send", "planted_gpu"))
+    site = next(site for site in report["sites"] if (site["call"], site["line"]) == place)
     assert (site["calls"], site["bytes"]) == (6, 14000)
     traffic = {(t["memory_kind"], t["path"], t["role"]): t["bytes"] for t in report["traffic"]}
     assert (traffic["device", "pinned", "sent"], traffic["host", "direct", "sent"]) == (14000, 33)

@@ -119,7 +119,7 @@ def test_gpu_activity_gives_idle_time_and_hints(any_job):
 
 
 def test_journals_must_be_recovered_first(any_job):
-    trace = any_job.run("ring", flags=["--convert", "later"]).trace
+    trace = any_job.run("planted", "imbalance", flags=["--convert", "later"]).trace
     assert "run `mpiferry recover`" in refusal(any_job.build, trace)
     assert any_job.build.mpiferry("recover", trace).returncode == 0
     assert report_of(any_job.build, trace)["job"]["ranks"] == 2

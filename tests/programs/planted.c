@@ -1,0 +1,90 @@
+/* Faults for `mpiferry report` to find. The tests read the lines' numbers from their marks. */
+#include "tests/programs/support/cases.h"
+
+#include <time.h>
+
+#define WORLD MPI_COMM_WORLD
+#define GO_AHEAD 99
+
+/* The others say when they are about to wait, so that a busy machine cannot make them late too. */
+static void delay_rank(int late)
+{
+    if (world_rank != late) {
+        MPI_Send(NULL, 0, MPI_BYTE, late, GO_AHEAD, WORLD);
+        return;
+    }
+    for (int i = 1; i < world_size; i++) {
+        MPI_Recv(NULL, 0, MPI_BYTE, MPI_ANY_SOURCE, GO_AHEAD, WORLD, MPI_STATUS_IGNORE);
+    }
+    nanosleep(&(struct timespec){.tv_nsec = 400000000}, NULL);
+}
+
+CASE(late_sender)
+{
+    int value = 0;
+    delay_rank(2);
+    if (world_rank == 2) {
+        MPI_Send(&value, 1, MPI_INT, 0, 0, WORLD); /* site: late send */
+    } else if (world_rank == 0) {
+        MPI_Recv(&value, 1, MPI_INT, 2, 0, WORLD, MPI_STATUS_IGNORE); /* site: early receive */
+    }
+}
+
+CASE(late_receiver)
+{
+    int value = 0;
+    delay_rank(0);
+    if (world_rank == 1) {
+        MPI_Ssend(&value, 1, MPI_INT, 0, 0, WORLD); /* site: early send */
+    } else if (world_rank == 0) {
+        MPI_Recv(&value, 1, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE); /* site: late receive */
+    }
+}
+
+CASE(imbalance)
+{
+    int value = 0;
+    delay_rank(1);
+    MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_SUM, WORLD); /* site: sum */
+}
+
+/* The ranks end their requests in different orders. */
+CASE(overlapped)
+{
+    MPI_Request requests[2];
+    MPI_Ibarrier(WORLD, &requests[world_rank % 2]);
+    delay_rank(1);
+    MPI_Ibarrier(WORLD, &requests[1 - world_rank % 2]); /* site: late start */
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);      /* site: wait for both */
+}
+
+CASE(windows)
+{
+    int *base;
+    int value = 0;
+    MPI_Win window;
+    MPI_Win_allocate(sizeof value, sizeof value, MPI_INFO_NULL, WORLD, &base, &window);
+    delay_rank(2);
+    MPI_Win_fence(0, window); /* site: fence */
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, window);
+    if (world_rank == 1) {
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, window); /* site: held lock */
+        MPI_Get(&value, 1, MPI_INT, 0, 0, 1, MPI_INT, window);
+        MPI_Win_flush(0, window);
+    }
+    MPI_Barrier(WORLD);
+    delay_rank(1);
+    if (world_rank == 2) {
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, window);
+        MPI_Put(&value, 1, MPI_INT, 0, 0, 1, MPI_INT, window);
+    }
+    if (world_rank != 0) {
+        MPI_Win_unlock(0, window);
+    }
+    MPI_Win_free(&window);
+}
+
+int main(int argc, char **argv)
+{
+    return cases_main(argc, argv, MPI_THREAD_SINGLE);
+}

@@ -9,7 +9,7 @@
 
 static inline bool offers_are_about(void)
 {
-    return layer.has_neighbours && (offer_count > 0 || landings_may_hold_offers());
+    return layer.has_neighbours && (offer_count > 0 || landings_may_advance());
 }
 
 /* In place of call_invoke. */

@@ -223,9 +223,9 @@ int landing_correct(const struct landing *landing, MPI_Status *status)
     return landing->corrects_status && landing->is_truncated ? MPI_ERR_TRUNCATE : MPI_SUCCESS;
 }
 
-bool landings_may_hold_offers(void)
+bool landings_may_advance(void)
 {
-    return open_on_gpu > 0 && imports_have_begun;
+    return imports_have_begun ? open_on_gpu > 0 : open_on_gpu > 1 && node.accepts;
 }
 
 static bool is_ripe(struct landing *landing)
@@ -255,7 +255,7 @@ static void fetch_ripe(void)
 void landings_advance(void)
 {
     static int ripe_before;
-    if (!landings_may_hold_offers()) {
+    if (!landings_may_advance()) {
         return;
     }
     layer_lock(&lock);

@@ -57,11 +57,11 @@ bool landing_close(struct landing *landing, const MPI_Status *status, int error,
 /* Gives a status the true count. Returns the error that the MPI could not see, if there is one. */
 int landing_correct(const struct landing *landing, MPI_Status *status);
 
-/* Whether an offer may be waiting for landings_advance. */
-bool landings_may_hold_offers(void);
+/* Whether landings_advance may find an offer, or an upload that others can overlap. */
+bool landings_may_advance(void);
 
-/* Copies the offers that have landed in open receives, so that their senders need not wait until
- * the program completes those. */
+/* Fetches what has landed in open receives, so that the senders of offers need not wait until the
+ * program completes those. */
 void landings_advance(void);
 
 /* Gives the status of a probe the true count. */

@@ -143,39 +143,66 @@ static uint64_t chunk_size(const struct stretch *data)
     return data->layout != NULL ? data->bytes : size;
 }
 
-/* The GPU itself reports each chunk, so the copies follow each other without a pause. The chunks
- * of bytes in a row share a stream, and any other layout is one chunk. */
-static bool download_in_chunks(const struct parcel *parcel)
+static void queue_chunk(const struct parcel *parcel, struct gpu_batch *batch, uint64_t first,
+                        uint64_t size)
 {
-    const struct slot_use *slot = parcel->slot;
-    struct bounce segment = node_segment(node.self, slot->extent.segment, parcel->memory);
+    const struct extent *extent = &parcel->slot->extent;
+    struct bounce segment = node_segment(node.self, extent->segment, parcel->memory);
+    struct stretch chunk = parcel->data;
+    chunk.first += first;
+    chunk.bytes = chunk.bytes - first < size ? chunk.bytes - first : size;
+    gpu_download(batch, parcel->memory, &chunk, &segment, extent->offset + first);
+}
+
+/* A word that the GPU sets reaches a waiting receiver 2 µs sooner than one that this rank sets. But
+ * it stalls the copy engine, for later chunks and for other ranks. */
+static bool download_whole(const struct parcel *parcel)
+{
+    struct slot_card *card = parcel->slot->card;
     struct gpu_batch batch = {0};
-    uint64_t total = parcel->data.bytes;
-    uint64_t size = chunk_size(&parcel->data);
-    bool signals = segment.pinned && gpu_pin(&node.pinned_slots, parcel->memory);
-    gpu_begin_joining(&batch);
-    for (uint64_t done = 0; done < total;) {
-        struct stretch chunk = parcel->data;
-        chunk.first += done;
-        chunk.bytes = total - done < size ? total - done : size;
-        gpu_download(&batch, parcel->memory, &chunk, &segment, slot->extent.offset + done);
-        done += chunk.bytes;
-        signals =
-            signals && gpu_signal(&batch, parcel->memory, &slot->card->filled, (uint32_t)done);
-    }
-    gpu_end_joining(&batch);
+    uint32_t bytes = (uint32_t)parcel->data.bytes;
+    queue_chunk(parcel, &batch, 0, bytes);
+    bool signals = parcel->is_awaited && gpu_pin(&node.pinned_slots, parcel->memory) &&
+                   gpu_signal(&batch, parcel->memory, &card->filled, bytes);
     bool is_sound = gpu_await(&batch);
     if (is_sound && !signals) {
-        slot->card->filled = (uint32_t)total;
+        card->filled = bytes;
     }
     return is_sound;
+}
+
+/* Two chunks are queued at any time, so that the copy engine does not idle between them. */
+static bool download_in_chunks(const struct parcel *parcel, uint64_t size)
+{
+    struct gpu_batch batches[2] = {0};
+    uint64_t total = parcel->data.bytes;
+    bool is_sound = true;
+    queue_chunk(parcel, &batches[0], 0, size);
+    for (uint64_t i = 0, end = size; is_sound && end - size < total; i++, end += size) {
+        if (end < total) {
+            queue_chunk(parcel, &batches[(i + 1) % 2], end, size);
+        }
+        is_sound = gpu_await(&batches[i % 2]);
+        if (is_sound) {
+            parcel->slot->card->filled = (uint32_t)(end < total ? end : total);
+        }
+    }
+    gpu_await(&batches[0]);
+    gpu_await(&batches[1]);
+    return is_sound;
+}
+
+static bool download(const struct parcel *parcel)
+{
+    uint64_t size = chunk_size(&parcel->data);
+    return size < parcel->data.bytes ? download_in_chunks(parcel, size) : download_whole(parcel);
 }
 
 bool parcel_fill(struct parcel *parcel)
 {
     if (parcel->path == PATH_SHARED && !parcel->is_filled) {
         parcel->is_filled = true;
-        parcel->has_failed = !download_in_chunks(parcel);
+        parcel->has_failed = !download(parcel);
         uint8_t shared = SLOT_SHARED; /* a receiver with little room may have finished */
         if (parcel->has_failed) {
             atomic_compare_exchange_strong(&parcel->slot->card->state, &shared, SLOT_FAILED);
@@ -190,6 +217,7 @@ bool parcel_send(struct parcel *parcel, MPI_Request *request)
     if (parcel->path != PATH_SHARED) {
         return offers_follow(parcel, request);
     }
+    parcel->is_awaited = request == NULL;
     bool is_sound = parcel_fill(parcel);
     parcel->slot->is_held = false;
     parcel->slot = NULL;

@@ -11,6 +11,7 @@ struct parcel {
     struct memory memory;
     struct stretch data; /* of an offer: its bytes in a row */
     bool may_have_left;  /* the descriptor has been, or is being, given to the MPI */
+    bool is_awaited;     /* probably, since its descriptor has left in a blocking send */
     bool is_filled;
     bool has_failed;
 

@@ -58,13 +58,17 @@ bool pickup_from_length(struct pickup *pickup, int sender, uint64_t length, int 
 
 bool pickup_is_ripe(const struct pickup *pickup)
 {
-    return pickup->card->state == SLOT_OFFERED && pickup->card->is_packed;
+    const struct slot_card *card = pickup->card;
+    uint8_t state = card->state;
+    return state == SLOT_SHARED ? card->filled == pickup->bytes
+                                : state == SLOT_OFFERED && card->is_packed;
 }
 
 bool pickup_claim_now(struct pickup *pickup)
 {
     uint8_t offered = SLOT_OFFERED;
-    return atomic_compare_exchange_strong(&pickup->card->state, &offered, SLOT_CLAIMED);
+    return pickup->card->state == SLOT_SHARED ||
+           atomic_compare_exchange_strong(&pickup->card->state, &offered, SLOT_CLAIMED);
 }
 
 static struct memory memory_of(const struct destination *to)

@@ -29,7 +29,7 @@ bool pickup_from_bytes(struct pickup *pickup, const void *head);
 bool pickup_from_length(struct pickup *pickup, int sender, uint64_t length, int tag,
                         uint64_t comm_key);
 
-/* Whether it is an offer that could be claimed and copied without waiting. */
+/* Whether it could be claimed and copied without waiting. */
 bool pickup_is_ripe(const struct pickup *pickup);
 
 /* Claims a ripe one, so that pickup_fetch will not wait. False if it has just been withdrawn. */

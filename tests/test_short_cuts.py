@@ -95,6 +95,10 @@ def test_a_receiver_may_reset_and_go_on_with_host_memory(any_job):
     any_job.run("short_cuts", "the_receiver_resets_and_goes_on_with_host_memory", env=ON)
 
 
+def test_one_rank_makes_communicators_in_a_callback(job):
+    job.run("short_cuts", "one_rank_makes_communicators_in_a_callback", env=ON)
+
+
 def test_receives_that_were_posted_before_cuda_was_loaded(job):
     result = run_verified(job, "late_cuda", "receives_wait_while_the_driver_is_loaded", env=ON)
     assert "shared" in paths_of(result)

@@ -36,7 +36,7 @@ static void describe(struct plan *plan, const struct call *call, OTF2_Collective
 static struct lineage lineage_of(const struct communicator_call *making, const struct comm *parent)
 {
     struct lineage lineage = {hash_number(making->call.function, (uint64_t)making->tag),
-                              TRACE_NO_ID, making->for_streams};
+                              TRACE_NO_ID, making->for_streams, making->call.nested};
     if (making->unrelated) {
         /* The two sides may use different functions, and only their leaders a tag. */
         lineage.key =
@@ -49,10 +49,11 @@ static struct lineage lineage_of(const struct communicator_call *making, const s
     return lineage;
 }
 
+/* Nested calls too: only some members may be in a callback, and all must agree on short cuts. */
 int on_new_comm(struct communicator_call *making)
 {
     struct call *call = &making->call;
-    if (call->nested || making->made == NULL) {
+    if ((call->nested && !layer.running) || making->made == NULL) {
         return call_invoke(call);
     }
     PLAN(plan, call);
@@ -92,7 +93,7 @@ int on_comm_idup(struct communicator_call *making)
     struct call *call = &making->call;
     PLAN(plan, call);
     int error = enter(&plan, call, call->comm);
-    bool is_followed = is_traced(&plan, call) || (layer.has_neighbours && !call->nested);
+    bool is_followed = layer.running && comms_are_followed();
     if (error != MPI_SUCCESS || !is_followed || making->made == NULL || call->request == NULL) {
         return error != MPI_SUCCESS ? error : call_invoke(call);
     }

@@ -139,7 +139,7 @@ static bool identify(struct comm *comm, struct lineage lineage)
         /* A sum, since the two sides of an intercommunicator see its groups swapped. */
         uint64_t members = hash_members(local) + hash_members(remote);
         comm->key = comm_next_key(hash_number(lineage.key, members));
-        if (trace_is_on) {
+        if (trace_is_on && !lineage.is_nested) {
             comm->trace_id = trace_define_comm(comm->key, lineage.parent, local, remote);
         }
         comm->is_for_streams = lineage.is_for_streams;

@@ -13,6 +13,7 @@ struct lineage {
     uint64_t key;
     uint32_t parent;     /* its id in the trace */
     bool is_for_streams; /* so it may receive in calls that the layer does not see */
+    bool is_nested;      /* made inside another call, so not recorded */
 };
 
 struct comm {
@@ -25,8 +26,8 @@ struct comm {
     uint64_t key;
     uint32_t trace_id; /* TRACE_NO_ID if nothing is recorded or a member is of another job */
     atomic_int holders;
-    /* Each peer's place on this node, or -1. Null if no other is here, or the communicator is the
-     * MPI's own or has members of another job. */
+    /* Each peer's place on this node, or -1. Null if no other is here, or the communicator's making
+     * was not seen, or it has members of another job. */
     int16_t *places;
     bool is_all_on_node;
     unsigned votes_to_skip; /* on a collective's short cut, since no rank had GPU buffers */
@@ -46,7 +47,7 @@ void comm_finish(void);
  * handler already. */
 int comm_find(MPI_Comm handle, struct comm **found);
 
-/* Tells the layer of a new communicator. `inner`: the MPI made it for itself. */
+/* Tells the layer of a new communicator. `inner`: its making was not seen. */
 struct comm *comm_adopt(MPI_Comm handle, struct lineage lineage, bool inner);
 
 /* Keeps the record past the communicator's end. Null is allowed. */

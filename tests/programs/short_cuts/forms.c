@@ -112,3 +112,43 @@ CASE(sendrecv_and_replace_receive_descriptors)
     buffer_free(host);
     ends_free(ends);
 }
+
+static int duplicate_world(MPI_Comm comm, int key, void *made, void *state)
+{
+    (void)comm, (void)key, (void)state;
+    MPI_Comm *comms = made;
+    MPI_Request request;
+    MPI_Comm_dup(MPI_COMM_WORLD, &comms[0]);
+    MPI_Comm_idup(MPI_COMM_WORLD, &comms[1], &request);
+    return MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+/* The others make theirs outside any call, and must still agree with it on the short cuts. */
+CASE_ON_REQUEST(one_rank_makes_communicators_in_a_callback)
+{
+    struct ends ends = ends_new();
+    MPI_Comm own, comms[2];
+    int key;
+    warm_up(ends);
+    if (world_rank == 1) {
+        MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, duplicate_world, &key, NULL);
+        MPI_Comm_dup(MPI_COMM_SELF, &own);
+        MPI_Comm_set_attr(own, key, comms);
+        MPI_Comm_free(&own);
+        MPI_Comm_free_keyval(&key);
+    } else {
+        duplicate_world(MPI_COMM_SELF, 0, comms, NULL);
+    }
+    for (int i = 0; i < COUNT_OF(comms); i++) {
+        struct piece out = sample_in(ends.out, SMALL_ROW), in = sample_in(ends.in, SMALL_ROW);
+        piece_fill(out, i);
+        MPI_Sendrecv(OPERAND(out), next_rank, 0, OPERAND(in), previous_rank, 0, comms[i],
+                     MPI_STATUS_IGNORE);
+        piece_check(in, in.bytes, i);
+        struct buffer same = buffer_new(DEVICE, 8192 * sizeof(int), 1);
+        MPI_Allreduce(MPI_IN_PLACE, same.data, 8192, MPI_INT, MPI_MIN, comms[i]);
+        CHECK_AND_FREE(same);
+        MPI_Comm_free(&comms[i]);
+    }
+    ends_free(ends);
+}

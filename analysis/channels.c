@@ -83,7 +83,8 @@ void channels_free(struct map *channels)
 }
 
 /* An inexact receive was truncated, or the MPI did not tell its size. It is given the oldest
- * message; should that be wrong, the message's true receive gets another in exchange. */
+ * message; should that be wrong, the message's true receive gets another in exchange. That is a
+ * guess again, so sizes on the envelope are not compared until its queue is empty. */
 bool channel_take_send(struct channel *channel, uint64_t bytes, bool inexact, size_t limit,
                        struct half *send)
 {
@@ -93,7 +94,7 @@ bool channel_take_send(struct channel *channel, uint64_t bytes, bool inexact, si
     if (queue_length(&channel->sends) == 0 || (!inexact && channel->guesses == 0)) {
         return false;
     }
-    channel->guesses += inexact ? 1 : -1;
+    channel->guesses += inexact;
     *send = queue_take_oldest(&channel->sends);
     return true;
 }

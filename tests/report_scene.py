@@ -5,6 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import pytest
+
+pytest.importorskip("otf2", reason="needs OTF2's Python binding (python3-otf2)")
+
 import _otf2
 import otf2
 from harness import Build, Word

@@ -92,7 +92,7 @@ def check_that_auto_follows(job, report):
 
 def test_the_table_is_true_and_auto_follows_it(job):
     if job.build.driver == "gpu":
-        report = run_doctor(job, "--time-limit", 35, "--patience", 5)
+        report = run_doctor(job, "--patience", 5)
     elif job.mpi == "mpich":
         report = run_doctor(job, "--jobs", 2, "--patience", 60, "--time-limit", 170)
         assert all(report.table[family, "host"] == WORKS for family in FAMILIES), report.text

@@ -232,6 +232,7 @@ def test_exit_without_finalize_keeps_all_activity(any_job):
 
 
 @pytest.mark.gpu
+@pytest.mark.alone  # another process's turn on the GPU can fall between an event and its kernel
 @pytest.mark.parametrize("program", ["activity_runtime", "activity_runtime-shared"])
 def test_kernel_times_agree_with_events_and_are_in_causal_order(job, program):
     result = job.run(program, "timed_steps", ranks=1, flags=ON)

@@ -171,7 +171,7 @@ int on_probe(struct message_call *probe)
     error = call_invoke(call);
     call->found_nothing = error == MPI_SUCCESS && probe->found != NULL && !*probe->found;
     if (error == MPI_SUCCESS && !call->found_nothing && call->status != MPI_STATUS_IGNORE &&
-        call->status != NULL && node.accepts) {
+        node.accepts) {
         landings_correct_probe(comm, call->status, probe->message != NULL);
     }
     if (error == MPI_SUCCESS && !call->found_nothing && probe->message != NULL &&

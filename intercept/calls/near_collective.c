@@ -70,6 +70,9 @@ static void note_vote(struct comm *comm, bool had_gpu_buffers)
 
 static bool hold_side(struct relay_side *side, const struct use *use)
 {
+    if (use->operand == NULL) {
+        return false;
+    }
     side->buffer = use->operand->buffer;
     side->memory = use->memory;
     return !use->mixed && (side->buffer != NULL || memory_is_on_gpu(use->memory)) &&

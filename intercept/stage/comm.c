@@ -108,7 +108,7 @@ static uint64_t hash_members(struct trace_members members)
 
 static bool place_peers(struct comm *comm, struct trace_members peers)
 {
-    int16_t *places = malloc(peers.count * sizeof *places);
+    int16_t *places = calloc((size_t)peers.count + 1, sizeof *places);
     if (places == NULL) {
         return false;
     }

@@ -59,7 +59,7 @@ struct route_choice route_choose(const struct label *label, struct memory memory
     uint64_t cost = COPY_COST + label->bytes / BYTES_PER_MICROSECOND;
     cost += !is_in_a_row && label->bytes >= LEAST_FOR_KERNEL ? 2 * TURN_COST : 0;
     if (!blocking) {
-        cost = burst += cost;
+        cost += atomic_fetch_add(&burst, cost);
         cost = cost > last_burst ? cost : last_burst;
     }
     struct shun *shun = &shuns[label->receiver % SHUN_LISTS];

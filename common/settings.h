@@ -13,6 +13,7 @@ enum record_choice {
     RECORD_OFF
 };
 enum sync_choice {
+    SYNC_AUTO, /* until MPI starts, which makes it one of the next two */
     SYNC_NONE,
     SYNC_DEFAULT_STREAM,
     SYNC_DEVICE

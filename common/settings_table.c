@@ -7,6 +7,7 @@
 struct settings settings = {
     .call_sites = 1,
     .record_calls = (1U << GROUP_COUNT) - 1,
+    .gpudirect = GPUDIRECT_OFF,
     .short_cuts = true,
     .pinned_limit = UINT64_C(512) << 20,
     .device_limit = UINT64_C(512) << 20,
@@ -14,7 +15,7 @@ struct settings settings = {
 
 /* In the order of their enums. */
 static const char *const record_words[] = {"trace", "summary", "off"};
-static const char *const sync_words[] = {"none", "default-stream", "device"};
+static const char *const sync_words[] = {"auto", "none", "default-stream", "device"};
 static const char *const gpudirect_words[] = {"auto", "on", "off"};
 static const char *const convert_words[] = {"finalize", "later"};
 
@@ -45,9 +46,9 @@ const struct setting settings_table[] = {
      .variable = "MPIFERRY_SYNC",
      .type = SETTING_CHOICE,
      WORDS(sync_words),
-     .default_text = "none",
+     .default_text = "auto",
      .value = &settings.sync,
-     .help = "Which of the program's GPU work to wait for before a GPU buffer is used."},
+     .help = "The GPU work to wait for before using a buffer; auto is default-stream in Python."},
     {.flag = "--pinned-limit",
      .variable = "MPIFERRY_PINNED_LIMIT",
      .type = SETTING_SIZE,
@@ -77,7 +78,7 @@ const struct setting settings_table[] = {
      .variable = "MPIFERRY_GPUDIRECT",
      .type = SETTING_CHOICE,
      WORDS(gpudirect_words),
-     .default_text = "auto",
+     .default_text = "off",
      .value = &settings.gpudirect,
      .help = "Move large file transfers with cuFile; auto does where GPUDirect Storage is set up."},
     {.flag = "--record",

@@ -49,7 +49,7 @@ static bool await_streams(struct gpu_context *current)
 
 bool gpu_await_program(struct memory memory)
 {
-    if (settings.sync == SYNC_NONE || !memory_is_on_gpu(memory)) {
+    if (settings.sync <= SYNC_NONE || !memory_is_on_gpu(memory)) {
         return true;
     }
     struct context_visit visit;

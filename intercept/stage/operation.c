@@ -121,7 +121,7 @@ bool memory_meet(const struct call *call, struct memory memory)
     if (!memory_is_on_gpu(memory)) {
         return true;
     }
-    if (settings.sync != SYNC_NONE && !gpu_await_program(memory)) {
+    if (settings.sync > SYNC_NONE && !gpu_await_program(memory)) {
         return false;
     }
     if (settings.gpu_activity && call->recorded && gpu_program_is_busy(memory)) {

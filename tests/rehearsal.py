@@ -109,6 +109,16 @@ def regions(folder: Path, location: int = 0) -> list[str]:
     return [event["Region"] for event in events(folder, "ENTER") if event.location == location]
 
 
+def outline(folder: Path, location: int = 0) -> str:
+    """A location's regions and the records inside them, as in `Send(SEND) Barrier()`."""
+    words = []
+    for event in events(folder):
+        if event.location == location:
+            marks = {"ENTER": f"{event.fields.get('Region')}(", "LEAVE": ")"}
+            words.append(marks.get(event.kind, event.kind).removeprefix("MPI_"))
+    return " ".join(words).replace("( ", "(").replace(" )", ")")
+
+
 def summary_rows(folder: Path) -> list[dict[str, str]]:
     lines = (folder / "summary.tsv").read_text().splitlines()
     assert lines[0] == "# mpiferry summary 1"

@@ -198,7 +198,7 @@ def test_a_lost_file_leaves_the_other_ranks(rehearsal, name):
     assert sent_tags(rehearsal.trace, 2) == list(range(5))
 
 
-@pytest.mark.parametrize("scene", ["communicators", "windows", "gpu", "requests"])
+@pytest.mark.parametrize("scene", ["communicators", "windows", "gpu", "requests", "nested"])
 def test_random_damage_never_spoils_the_archive(rehearsal, scene):
     rehearsal.run(4, scene, convert="later", call_sites=0)
     journal = rehearsal.trace / JOURNAL
@@ -231,47 +231,41 @@ def test_a_journal_with_nothing_readable(rehearsal):
 @pytest.mark.parametrize("name", ["1.rank", "1.0.thread"])
 def test_a_newer_journal_is_refused_by_name(rehearsal, name):
     rehearsal.leave_dead_job(2, 1)
-    overwrite(rehearsal.trace / JOURNAL / name, 8, struct.pack("Q", 3))
+    overwrite(rehearsal.trace / JOURNAL / name, 8, struct.pack("Q", 4))
     before = contents(rehearsal.trace)
     done = rehearsal.recover()
     (line,) = done.stderr.splitlines()
     assert done.returncode == 1
-    assert f"{name}' is a journal of version 3, and this mpiferry reads up to version 2" in line
+    assert f"{name}' is a journal of version 4, and this mpiferry reads up to version 3" in line
     assert contents(rehearsal.trace) == before
 
 
-def shown_in(folder, correct=lambda event: event):
+def shown_in(folder):
     """All that a result holds, but for the numbers of its definitions."""
     if (folder / "summary.tsv").exists():
         return (folder / "summary.tsv").read_text()
     return gaps(folder), [
         (event.kind, event.location, event.time, event.fields, event.attributes)
-        for event in map(correct, events(folder))
+        for event in events(folder)
     ]
-
-
-def without_memory_level(event):
-    """The converter that made `expected` gave it to every call, and none there ends an epoch."""
-    event.text = event.text.replace("{PROCESS, MEMORY}", "{PROCESS}")
-    return event
 
 
 @pytest.mark.parametrize(
     "scene", ["requests", "communicators", "windows", "gpu", "paused", "killed", "summary"]
 )
-def test_a_journal_of_version_1_is_read_whole(build, tmp_path, scene):
-    """The mpiferry that wrote each journal also made the result in its `expected`."""
-    with tarfile.open(ROOT / "tests/recording/journals-version-1.tar.xz") as archive:
+def test_a_journal_of_the_first_release_is_read_whole(build, tmp_path, scene):
+    """mpiferry 0.1.0 wrote each journal, and made the result in its `expected`."""
+    with tarfile.open(ROOT / "tests/recording/journals-0.1.0.tar.xz") as archive:
         for member in archive:
             if member.name.startswith(f"{scene}/") and (file := archive.extractfile(member)):
                 path = tmp_path / member.name
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(file.read())
     old = tmp_path / scene
-    assert struct.unpack_from("8sQ", (old / JOURNAL / "0.rank").read_bytes()) == (b"mpiferry", 1)
+    assert struct.unpack_from("8sQ", (old / JOURNAL / "0.rank").read_bytes()) == (b"mpiferry", 2)
     done = build.mpiferry("recover", old, "-o", tmp_path / "new")
     assert (done.returncode, done.stderr) == (0, "")
-    assert shown_in(tmp_path / "new") == shown_in(old / "expected", without_memory_level)
+    assert shown_in(tmp_path / "new") == shown_in(old / "expected")
 
 
 def check_cut_short(rehearsal, done, trace, cause):

@@ -14,6 +14,71 @@ HOT_INLINE void end_turn(struct thread_recorder *self)
     self->treatment = TREAT_NOTHING;
 }
 
+/* Programs repeat themselves, so a call's record only names the slot that holds its shape. */
+HOT_INLINE uint32_t slot_of(struct thread_recorder *self, const struct call_shape *shape,
+                            enum path path)
+{
+    uint64_t bytes = shape->bytes;
+    uint64_t envelope = shape->envelope;
+    uint64_t place = shape->place;
+    uint64_t what = shape->what | (uint64_t)path << WHAT_PATH_SHIFT;
+    uint64_t mixed = (place * GOLDEN_RATIO + envelope) * GOLDEN_RATIO + bytes + (what << 7);
+    uint32_t slot = slot_of_hash(mixed);
+    struct call_shape *known = &self->shapes[slot];
+    if (((known->bytes ^ bytes) | (known->envelope ^ envelope) | (known->place ^ place) |
+         (known->what ^ what)) != 0) {
+        *known = (struct call_shape){bytes, envelope, place, what};
+        stream_append(&self->stream, RECORD_SHAPE, slot, WORDS(bytes, envelope, place, what));
+    }
+    return slot;
+}
+
+/* Puts on record what the outer call has done so far, so that its events stay its own. */
+static void record_interruption(struct thread_recorder *self, struct call_frame *outer)
+{
+    if (!outer->has_start_record) {
+        outer->has_start_record = true;
+        outer->begun.timeline = false;
+        self->stream.header->mark.version = JOURNAL_VERSION;
+        thread_end_polls(self);
+        stream_append(&self->stream, RECORD_OUTER_START,
+                      slot_of(self, &outer->begun.shape, PATH_NONE),
+                      WORDS(outer->begun.start, clock_tick()));
+    } else if (self->stream.committed != outer->resumed_at) {
+        thread_append(self, RECORD_MOMENT, 0, WORDS(clock_tick()));
+    }
+}
+
+/* Sets the open call aside for an inner one. False if that is too deep to be recorded. */
+static __attribute__((noinline)) bool nest(struct thread_recorder *self)
+{
+    if (!self->is_nesting) {
+        self->is_nesting = true;
+        self->frames[0] = (struct call_frame){0};
+    }
+    if (self->depth < DEEPEST_CALL) {
+        struct call_frame *outer = &self->frames[self->depth];
+        outer->begun = *self->call;
+        outer->treatment = self->treatment;
+        if (outer->treatment == TREAT_TIMELINE) {
+            record_interruption(self, outer);
+        }
+    }
+    self->treatment = TREAT_NOTHING;
+    if (++self->depth >= DEEPEST_CALL) {
+        return false;
+    }
+    self->frames[self->depth] = (struct call_frame){0};
+    return true;
+}
+
+/* The place for the call that is about to be the thread's latest, and the turn that shows it. */
+HOT_INLINE struct begun_call *next_place(struct stream_header *header, uint64_t *turn)
+{
+    *turn = (atomic_load_explicit(&header->turn, memory_order_relaxed) + 1) | 1;
+    return &header->calls[place_of_call(*turn)];
+}
+
 /* `start` is null for a call that begins now. */
 HOT_INLINE void enter(const struct trace_call *call, const uint64_t *start)
 {
@@ -21,16 +86,15 @@ HOT_INLINE void enter(const struct trace_call *call, const uint64_t *start)
     if (RARELY(self == NULL || call->function >= policy.function_count)) {
         return;
     }
-    if (RARELY(self->call != NULL)) {
-        /* An error handler left the last call by longjmp. */
-        trace_leave(PATH_NONE);
+    if (RARELY(self->call != NULL) && !nest(self)) {
+        return;
     }
     enum treatment treatment = atomic_load_explicit(
         &policy.treatment[policy.functions[call->function].group], memory_order_relaxed);
     uint32_t site = site_of(call->caller);
     struct stream_header *header = self->stream.header;
-    uint64_t turn = atomic_load_explicit(&header->turn, memory_order_relaxed) + 1;
-    struct begun_call *begun = &header->calls[place_of_call(turn)];
+    uint64_t turn;
+    struct begun_call *begun = next_place(header, &turn);
     begun->shape.bytes = call->bytes;
     begun->shape.envelope = pack_halves((uint32_t)call->peer, (uint32_t)call->tag);
     begun->shape.place = pack_halves(site, call->comm);
@@ -53,25 +117,6 @@ void trace_enter_since(const struct trace_call *call, uint64_t since)
     if (trace_is_on) {
         enter(call, &(uint64_t){clock_tick_at(clock_now(), since)});
     }
-}
-
-/* Programs repeat themselves, so a call's record only names the slot that holds its shape. */
-HOT_INLINE uint32_t slot_of(struct thread_recorder *self, const struct call_shape *shape,
-                            enum path path)
-{
-    uint64_t bytes = shape->bytes;
-    uint64_t envelope = shape->envelope;
-    uint64_t place = shape->place;
-    uint64_t what = shape->what | (uint64_t)path << WHAT_PATH_SHIFT;
-    uint64_t mixed = (place * GOLDEN_RATIO + envelope) * GOLDEN_RATIO + bytes + (what << 7);
-    uint32_t slot = slot_of_hash(mixed);
-    struct call_shape *known = &self->shapes[slot];
-    if (((known->bytes ^ bytes) | (known->envelope ^ envelope) | (known->place ^ place) |
-         (known->what ^ what)) != 0) {
-        *known = (struct call_shape){bytes, envelope, place, what};
-        stream_append(&self->stream, RECORD_SHAPE, slot, WORDS(bytes, envelope, place, what));
-    }
-    return slot;
 }
 
 void thread_end_polls(struct thread_recorder *self)
@@ -121,25 +166,78 @@ HOT_INLINE void fold_poll(struct thread_recorder *self, uint64_t end)
     atomic_store_explicit(&run->count, count + 1, memory_order_release);
 }
 
+HOT_INLINE uint64_t ticks_between(uint64_t start, uint64_t end)
+{
+    return end > start ? end - start : 0;
+}
+
+/* Returns how long the call took. `inner_ticks` are already in the totals of other calls. */
+HOT_INLINE uint64_t account(struct thread_recorder *self, enum path path, bool is_failed_poll,
+                            uint64_t inner_ticks, bool has_start_record)
+{
+    uint64_t end = clock_tick();
+    uint64_t ticks = ticks_between(self->call->start, end);
+    if (self->treatment == TREAT_TOTALS) {
+        totals_add(self, &self->call->shape, path, ticks_between(inner_ticks, ticks));
+    } else if (has_start_record) {
+        thread_end_polls(self);
+        stream_append(&self->stream, RECORD_OUTER_END, slot_of(self, &self->call->shape, path),
+                      WORDS(end));
+        self->last_end = end;
+    } else if (is_failed_poll) {
+        fold_poll(self, end);
+    } else {
+        record_call(self, path, end);
+    }
+    if (RARELY(end > atomic_load_explicit(&clock_rate_due, memory_order_relaxed))) {
+        clock_note_rate();
+    }
+    return ticks;
+}
+
+static void resume(struct thread_recorder *self, struct call_frame *outer)
+{
+    struct stream_header *header = self->stream.header;
+    uint64_t turn;
+    self->call = next_place(header, &turn);
+    *self->call = outer->begun;
+    atomic_store_explicit(&header->turn, turn, memory_order_release);
+    self->treatment = outer->treatment;
+    outer->resumed_at = self->stream.committed;
+}
+
+static __attribute__((noinline)) void leave_nested(struct thread_recorder *self, enum path path,
+                                                   bool is_failed_poll)
+{
+    uint64_t accounted = 0;
+    if (self->depth < DEEPEST_CALL) {
+        const struct call_frame *frame = &self->frames[self->depth];
+        accounted = frame->inner_ticks;
+        if (self->treatment != TREAT_NOTHING && trace_is_on) {
+            accounted = account(self, path, is_failed_poll, accounted, frame->has_start_record);
+        }
+    }
+    if (self->depth == 0) {
+        self->is_nesting = false;
+        end_turn(self);
+    } else if (--self->depth < DEEPEST_CALL) {
+        self->frames[self->depth].inner_ticks += accounted;
+        resume(self, &self->frames[self->depth]);
+    }
+}
+
 HOT_INLINE void leave(enum path path, bool is_failed_poll)
 {
     struct thread_recorder *self = this_thread;
     if (RARELY(self == NULL || self->call == NULL)) {
         return;
     }
+    if (RARELY(self->is_nesting)) {
+        leave_nested(self, path, is_failed_poll);
+        return;
+    }
     if (self->treatment != TREAT_NOTHING && trace_is_on) {
-        uint64_t end = clock_tick();
-        if (self->treatment == TREAT_TOTALS) {
-            uint64_t start = self->call->start;
-            totals_add(self, &self->call->shape, path, end > start ? end - start : 0);
-        } else if (is_failed_poll) {
-            fold_poll(self, end);
-        } else {
-            record_call(self, path, end);
-        }
-        if (RARELY(end > atomic_load_explicit(&clock_rate_due, memory_order_relaxed))) {
-            clock_note_rate();
-        }
+        account(self, path, is_failed_poll, 0, false);
     }
     end_turn(self);
 }
@@ -152,4 +250,17 @@ void trace_leave(enum path path)
 void trace_leave_failed_poll(void)
 {
     leave(PATH_NONE, true);
+}
+
+/* The conversion leaves out a collective that has no end. */
+void trace_abandon(void)
+{
+    trace_leave(PATH_NONE);
+}
+
+void thread_leave_all(void)
+{
+    while (this_thread != NULL && this_thread->call != NULL) {
+        trace_leave(PATH_NONE);
+    }
 }

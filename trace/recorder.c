@@ -137,7 +137,7 @@ void trace_finish(char *outcome, size_t outcome_size)
     if (!job_records) {
         return;
     }
-    trace_leave(PATH_NONE);
+    thread_leave_all();
     policy_stop();
     /* Before the journals say that they are finished, or `recover` might take them away. */
     int journal_lock = peers.rank == 0 ? lock_journal_patiently(&folder) : -1;

@@ -69,13 +69,20 @@ struct trace_call {
     int8_t device;     /* -1 if none */
 };
 
-/* Calls do not nest on a thread. Everything from here to the definitions stands between the two. */
+/* Everything from here to the definitions stands between a call's entry and its return, and belongs
+ * to the thread's innermost call. Calls nest, as in a callback; past DEEPEST_CALL they are left
+ * out.
+ */
+#define DEEPEST_CALL 32
 void trace_enter(const struct trace_call *call);
 /* For a call that began at `since`, before it could be recorded: MPI_Init. */
 void trace_enter_since(const struct trace_call *call, uint64_t since);
 void trace_leave(enum path path);
 /* Ends a Test or Iprobe that found nothing. A run of these becomes one record. */
 void trace_leave_failed_poll(void);
+/* Ends a call that will never return, because its error handler left by longjmp or an exception. A
+ * collective that it had begun is left out. */
+void trace_abandon(void);
 
 /* False inside a call that is only counted, or left out. */
 bool trace_call_is_on_timeline(void);

@@ -24,7 +24,7 @@ static void detach(void *recorder)
 {
     struct thread_recorder *self = recorder;
     if (trace_is_on) {
-        trace_leave(PATH_NONE);
+        thread_leave_all();
         while (self->range_depth > 0 && trace_is_on) {
             trace_range_pop();
         }
@@ -40,7 +40,8 @@ static bool begin_file(struct thread_recorder *self)
 {
     self->call = NULL;
     self->treatment = TREAT_NOTHING;
-    self->last_end = self->number_base = self->range_depth = 0;
+    self->is_nesting = false;
+    self->depth = self->last_end = self->number_base = self->range_depth = 0;
     self->totals = NULL;
     /* No call or message is like these. */
     memset(self->shapes, 0xff, sizeof self->shapes);

@@ -7,10 +7,21 @@
 #include "trace/journal/stream.h"
 #include "trace/policy.h"
 
+/* An open call of a thread whose calls nest. */
+struct call_frame {
+    struct begun_call begun; /* these two are kept while it has an inner call */
+    enum treatment treatment;
+    bool has_start_record;
+    uint64_t inner_ticks; /* that its inner calls have accounted for */
+    uint64_t resumed_at;  /* the stream's size when the last of them returned */
+};
+
 struct thread_recorder {
     struct stream stream;
     struct begun_call *call;  /* null between calls */
     enum treatment treatment; /* of that call */
+    bool is_nesting;          /* from the first inner call until the outermost returns */
+    uint64_t depth;           /* how many calls are around the innermost */
     uint64_t last_end;
     uint64_t last_number; /* of requests and accesses */
     uint64_t number_base; /* of brief events */
@@ -19,6 +30,7 @@ struct thread_recorder {
     uint64_t range_depth;
     struct call_shape shapes[SHAPE_SLOTS];
     struct arrival arrivals[SHAPE_SLOTS];
+    struct call_frame frames[DEEPEST_CALL];
     unsigned index;
     bool is_taken;
     struct thread_recorder *_Atomic next;
@@ -45,6 +57,9 @@ HOT_INLINE uint32_t slot_of_hash(uint64_t hash)
 }
 
 void thread_end_polls(struct thread_recorder *self);
+
+/* Ends the calls that the calling thread is in. */
+void thread_leave_all(void);
 
 /* Whatever a thread records ends its run of failed polls. */
 HOT_INLINE void thread_append(struct thread_recorder *self, enum record_type type, uint32_t handle,

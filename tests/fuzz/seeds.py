@@ -56,6 +56,7 @@ def main(build: Build, seeds: Path) -> None:
         (seeds / target / name).write_bytes(data)
 
     scenes = [("communicators", 4), ("windows", 2), ("gpu", 1), ("requests", 1), ("hangs", 1)]
+    scenes += [("nested", 1)]
     for scene, ranks in scenes:
         for record in ("trace", "summary"):
             with tempfile.TemporaryDirectory() as folder:

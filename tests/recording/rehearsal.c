@@ -27,6 +27,9 @@ static const struct trace_function functions[FUNCTION_COUNT] = {
     [PUT] = {"MPI_Put", GROUP_ONE_SIDED},
     [WIN_UNLOCK] = {"MPI_Win_unlock", GROUP_ONE_SIDED},
     [WIN_FREE] = {"MPI_Win_free", GROUP_ONE_SIDED},
+    [WIN_SYNC] = {"MPI_Win_sync", GROUP_ONE_SIDED},
+    [IPROBE] = {"MPI_Iprobe", GROUP_POINT_TO_POINT},
+    [COMM_FREE] = {"MPI_Comm_free", GROUP_COMMUNICATOR},
 };
 
 struct scene {

@@ -27,6 +27,9 @@ enum function {
     PUT,
     WIN_UNLOCK,
     WIN_FREE,
+    WIN_SYNC,
+    IPROBE,
+    COMM_FREE,
     FUNCTION_COUNT
 };
 

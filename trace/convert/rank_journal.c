@@ -55,8 +55,8 @@ int rank_journal_open_file(struct rank_journal *journal, const char *name, bool 
                   "use the newer mpiferry that wrote it",
                   path, mark->version, JOURNAL_VERSION);
         journal->is_newer = journal->is_damaged = true;
-    } else if (!is_marked || mark->version == 0 || mark->version > JOURNAL_VERSION ||
-               size < header_size) {
+    } else if (!is_marked || mark->version < JOURNAL_FIRST_VERSION ||
+               mark->version > JOURNAL_VERSION || size < header_size) {
         rank_journal_damage(journal, name, "is left out: its header is %s",
                             size < header_size ? "truncated" : "damaged");
     } else {

@@ -13,9 +13,17 @@ struct known_call {
     struct attributes exit;
 };
 
+/* A call that has been entered, and has others inside it. */
+struct outer_call {
+    struct known_call known;
+    size_t first_event;
+};
+
 struct thread_state {
     struct timeline *timeline;
     ARRAY_OF(struct record) events; /* waiting for their call's record */
+    size_t held_events;             /* the first ones wait for the end of an outer call */
+    ARRAY_OF(struct outer_call) outer_calls;
     ARRAY_OF(uint32_t) ranges;
     uint64_t last_start;
     uint64_t last_end;
@@ -33,9 +41,10 @@ struct call_remarks {
 
 static const struct call_remarks no_remarks;
 
-static bool has_event(const struct thread_state *thread, enum record_type type)
+/* The functions that take a `first` deal with the waiting events from that one on. */
+static bool has_event(const struct thread_state *thread, size_t first, enum record_type type)
 {
-    for (size_t i = 0; i < thread->events.count; i++) {
+    for (size_t i = first; i < thread->events.count; i++) {
         const struct record *event = &thread->events.items[i];
         const struct references *references = thread->timeline->references;
         if (event->type == type) {
@@ -47,25 +56,30 @@ static bool has_event(const struct thread_state *thread, enum record_type type)
     return false;
 }
 
-/* A collective that never ended has no operation to show. */
-static void write_starts(struct thread_state *thread, const struct call_shape *call)
+/* A collective has no operation to show until it ends. */
+static bool lacks_end(const struct thread_state *thread, size_t first, const struct record *event)
 {
-    for (size_t i = 0; i < thread->events.count; i++) {
+    return (event->type == EVENT_COLLECTIVE_BEGIN &&
+            !has_event(thread, first, EVENT_COLLECTIVE_END)) ||
+           (event->type == EVENT_WINDOW_COLLECTIVE_BEGIN &&
+            !has_event(thread, first, EVENT_WINDOW_COLLECTIVE_END));
+}
+
+static void write_starts(struct thread_state *thread, size_t first, const struct call_shape *call)
+{
+    for (size_t i = first; i < thread->events.count; i++) {
         const struct record *event = &thread->events.items[i];
-        if (event->type < EVENT_RECEIVE &&
-            (event->type != EVENT_COLLECTIVE_BEGIN || has_event(thread, EVENT_COLLECTIVE_END)) &&
-            (event->type != EVENT_WINDOW_COLLECTIVE_BEGIN ||
-             has_event(thread, EVENT_WINDOW_COLLECTIVE_END))) {
+        if (event->type < EVENT_RECEIVE && !lacks_end(thread, first, event)) {
             timeline_write_event(thread->timeline, event, call);
         }
     }
 }
 
 /* Returns the device that had unfinished work, or -1. */
-static int32_t write_ends(struct thread_state *thread)
+static int32_t write_ends(struct thread_state *thread, size_t first)
 {
     int32_t busy_device = -1;
-    for (size_t i = 0; i < thread->events.count; i++) {
+    for (size_t i = first; i < thread->events.count; i++) {
         const struct record *event = &thread->events.items[i];
         if (event->type == EVENT_UNFINISHED_WORK) {
             busy_device = (int32_t)event->handle;
@@ -73,7 +87,6 @@ static int32_t write_ends(struct thread_state *thread)
             timeline_write_event(thread->timeline, event, NULL);
         }
     }
-    thread->events.count = 0;
     return busy_device;
 }
 
@@ -107,26 +120,92 @@ static void describe_return(struct timeline *timeline, const struct known_call *
     }
 }
 
+static void write_entry(struct thread_state *thread, const struct known_call *call, uint64_t start)
+{
+    struct timeline *timeline = thread->timeline;
+    uint64_t entered = timeline_advance_to_tick(timeline, start);
+    attributes_add_to(timeline->attributes, &call->entry);
+    OTF2_EvtWriter_Enter(timeline->writer, timeline->attributes, entered, call->region);
+}
+
+static void write_return(struct thread_state *thread, size_t first, const struct known_call *call,
+                         uint64_t end, const struct call_remarks *remarks)
+{
+    struct timeline *timeline = thread->timeline;
+    timeline->function = low_half(call->shape.what);
+    write_starts(thread, first, &call->shape);
+    timeline_advance(timeline, remarks->is_unfinished ? timeline->timing->closing_time
+                                                      : timing_time(timeline->timing, end));
+    describe_return(timeline, call, remarks, write_ends(thread, first));
+    OTF2_EvtWriter_Leave(timeline->writer, timeline->attributes, timeline->time, call->region);
+}
+
 static void write_call(struct thread_state *thread, const struct known_call *call, uint64_t start,
                        uint64_t end, const struct call_remarks *remarks)
 {
-    struct timeline *timeline = thread->timeline;
     thread->last_start = start;
     thread->last_end = end;
-    if (call->region == TRACE_NO_ID) {
-        thread->events.count = 0;
+    if (call->region != TRACE_NO_ID) {
+        write_entry(thread, call, start);
+        write_return(thread, thread->held_events, call, end, remarks);
+    }
+    thread->events.count = thread->held_events;
+}
+
+/* Writes the events that no call's record has taken. An outer call keeps those that need its end,
+ * so the begin of its collective comes after its inner calls, and collectives never nest. */
+static void write_moment(struct thread_state *thread, uint64_t tick)
+{
+    size_t depth = thread->outer_calls.count;
+    const struct outer_call *outer = depth > 0 ? &thread->outer_calls.items[depth - 1] : NULL;
+    size_t first = outer != NULL ? outer->first_event : 0;
+    if (outer != NULL) {
+        thread->timeline->function = low_half(outer->known.shape.what);
+        write_starts(thread, first, &outer->known.shape);
+    }
+    timeline_advance_to_tick(thread->timeline, tick);
+    write_ends(thread, first);
+    size_t held = first;
+    for (size_t i = first; outer != NULL && i < thread->events.count; i++) {
+        const struct record *event = &thread->events.items[i];
+        if (event->type == EVENT_UNFINISHED_WORK || lacks_end(thread, first, event)) {
+            thread->events.items[held++] = *event;
+        }
+    }
+    thread->events.count = thread->held_events = held;
+}
+
+static void enter_outer_call(struct thread_state *thread, const struct known_call *call,
+                             uint64_t start, uint64_t interrupted)
+{
+    thread->last_start = start;
+    if (!ARRAY_PUSH(&thread->outer_calls, (struct outer_call){*call, thread->held_events})) {
+        conversion_fail(ENOMEM);
         return;
     }
-    timeline->function = low_half(call->shape.what);
-    uint64_t entered = timeline_advance_to_tick(timeline, start);
-    uint64_t left = remarks->is_unfinished ? timeline->timing->closing_time
-                                           : timing_time(timeline->timing, end);
-    attributes_add_to(timeline->attributes, &call->entry);
-    OTF2_EvtWriter_Enter(timeline->writer, timeline->attributes, entered, call->region);
-    write_starts(thread, &call->shape);
-    timeline_advance(timeline, left);
-    describe_return(timeline, call, remarks, write_ends(thread));
-    OTF2_EvtWriter_Leave(timeline->writer, timeline->attributes, timeline->time, call->region);
+    if (call->region != TRACE_NO_ID) {
+        write_entry(thread, call, start);
+    }
+    write_moment(thread, interrupted);
+}
+
+/* `exit` is null if the call never returned. */
+static void leave_outer_call(struct thread_state *thread, const struct attributes *exit,
+                             uint64_t end)
+{
+    if (thread->outer_calls.count == 0) {
+        return;
+    }
+    struct outer_call *outer = &thread->outer_calls.items[--thread->outer_calls.count];
+    if (exit != NULL) {
+        outer->known.exit = *exit;
+    }
+    if (outer->known.region != TRACE_NO_ID) {
+        write_return(thread, outer->first_event, &outer->known, end,
+                     &(struct call_remarks){.is_unfinished = exit == NULL});
+    }
+    thread->last_end = end;
+    thread->events.count = thread->held_events = outer->first_event;
 }
 
 static void push_range(struct thread_state *thread, const struct record *record)
@@ -219,8 +298,13 @@ static void take_record(struct thread_state *thread, struct record *record)
         write_call(thread, call, body[0], body[1], &(struct call_remarks){body[2], body[3], false});
         break;
     case RECORD_MOMENT:
-        timeline_advance_to_tick(thread->timeline, body[0]);
-        write_ends(thread);
+        write_moment(thread, body[0]);
+        break;
+    case RECORD_OUTER_START:
+        enter_outer_call(thread, call, body[0], body[1]);
+        break;
+    case RECORD_OUTER_END:
+        leave_outer_call(thread, &call->exit, body[0]);
         break;
     case RECORD_RANGE_PUSH:
         push_range(thread, record);
@@ -292,11 +376,17 @@ static void write_records(struct timeline *timeline, struct stream_reader *reade
     }
     if (conversion_failure == 0 && reader->is_complete) {
         write_pending_calls(thread, &reader->header);
+    } else {
+        thread->events.count = thread->held_events; /* the others' call is not known */
+    }
+    while (conversion_failure == 0 && thread->outer_calls.count > 0) {
+        leave_outer_call(thread, NULL, 0);
     }
     while (conversion_failure == 0 && thread->ranges.count > 0) {
         pop_range(thread, timeline->timing->closing_time);
     }
     free(thread->events.items);
+    free(thread->outer_calls.items);
     free(thread->ranges.items);
     free(thread);
 }

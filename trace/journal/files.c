@@ -135,7 +135,7 @@ static void *map_at(void *place, size_t size, int flags, int file)
  * mark, so that no reader takes it for a damaged one. */
 static void *map_new_file(const char *name, size_t size, void *place)
 {
-    const struct journal_mark mark = {JOURNAL_MAGIC, JOURNAL_VERSION};
+    const struct journal_mark mark = {JOURNAL_MAGIC, JOURNAL_FIRST_VERSION};
     char draft[PATH_MAX];
     char path[PATH_MAX];
     errno = EFBIG;

@@ -1,5 +1,5 @@
-/* The files of a journal, in the byte order of the machine that wrote them. Any change to this file
- * needs a new JOURNAL_VERSION. */
+/* The files of a journal, in the byte order of the machine that wrote them. A change that an older
+ * reader would misread needs a new JOURNAL_VERSION. */
 #ifndef TRACE_JOURNAL_FORMAT_H
 #define TRACE_JOURNAL_FORMAT_H
 
@@ -8,8 +8,9 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-/* Version 1 differs only in having no brief records. */
-#define JOURNAL_VERSION 2
+/* Version 3 adds nested calls. A file is marked with it only once it holds one. */
+#define JOURNAL_VERSION 3
+#define JOURNAL_FIRST_VERSION 2
 #define JOURNAL_MAGIC "mpiferry"
 
 /* Each name starts with the rank; a thread's goes on with its number. */
@@ -127,7 +128,7 @@ enum {
 struct begun_call {
     struct call_shape shape;
     uint64_t start;    /* 0 if it is not timed */
-    uint64_t timeline; /* whether it will get a record */
+    uint64_t timeline; /* whether it will get a record, and has none yet */
 };
 
 /* Failed polls that have no record yet. */
@@ -169,6 +170,10 @@ enum record_type {
     RECORD_BRIEF_CALL,   /* a RECORD_CALL's slot and times, packed by brief_call */
     RECORD_NUMBER_BASE,  /* none; what to add to the numbers of the brief events after it */
     RECORD_ARRIVAL,      /* slot; struct arrival */
+    /* A call with others inside it has two records, around theirs. Between those of the inner
+     * calls, a RECORD_MOMENT takes the events of the outer one. */
+    RECORD_OUTER_START, /* slot; start, and the time of the first inner call */
+    RECORD_OUTER_END,   /* slot; end */
 
     /* Events precede their call's record and take its times. Their words are a number, a peer and
      * a detail, and two sizes; those at the end may be left out. A message that stops after its

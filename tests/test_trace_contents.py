@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 from harness import SANITIZER
-from rehearsal import calls, gaps, regions, site
+from rehearsal import JOURNAL, calls, gaps, outline, regions, site
 from traces import definitions, events, otf2_print, properties, verify
 
 SCENES = "recording/content_scenes.c"
@@ -63,6 +63,20 @@ def test_requests_and_folded_polls(rehearsal):
     assert returned == {"path": "pinned", "unfinished_gpu_work": "1"}
     marks = {e.location: e.attributes for e in events(trace, "MPI_IRECV")}
     assert marks == {0: {"inexact": "1"}, 1: {}}
+
+
+def test_any_mixture_of_idle_calls_takes_constant_room(rehearsal):
+    rehearsal.run(1, "idles", 200000, convert="later")
+    assert len((rehearsal.trace / JOURNAL / "0.0.thread").read_bytes().rstrip(b"\0")) < 8192
+    assert rehearsal.recover().returncode == 0
+    trace = rehearsal.trace
+    verify(rehearsal.build, trace)
+    assert outline(trace) == (
+        "Init() Win_create(RMA_WIN_CREATE) Win_sync(RMA_SYNC) Win_sync(RMA_SYNC) Test(RMA_SYNC) "
+        "Finalize()"
+    )
+    counts = [e.attributes.get("failed_polls") for e in events(trace, "LEAVE") if e.location == 0]
+    assert counts == [None, None, "400000", None, "400001", None]
 
 
 def test_repeated_messages_keep_their_envelopes_and_numbers(rehearsal):

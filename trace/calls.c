@@ -119,6 +119,15 @@ void trace_enter_since(const struct trace_call *call, uint64_t since)
     }
 }
 
+static void write_held_sync(struct thread_recorder *self)
+{
+    if (self->held_sync != TRACE_NO_ID) {
+        stream_append(&self->stream, EVENT_WINDOW_SYNC, self->held_sync, WORDS(clock_tick()));
+        self->held_sync = TRACE_NO_ID;
+        self->synced_at = self->stream.committed;
+    }
+}
+
 void thread_end_polls(struct thread_recorder *self)
 {
     struct poll_run *run = &self->stream.header->polls;
@@ -128,6 +137,19 @@ void thread_end_polls(struct thread_recorder *self)
                       WORDS(run->start, run->end, count, run->busy));
         self->last_end = run->end;
         atomic_store_explicit(&run->count, 0, memory_order_release);
+        write_held_sync(self);
+    }
+}
+
+/* During a run of failed polls, only the call's end tells whether the sync belongs to the run. */
+void thread_note_sync(struct thread_recorder *self, uint32_t window)
+{
+    if (self->held_sync != TRACE_NO_ID) {
+        thread_end_polls(self);
+    }
+    self->held_sync = window;
+    if (self->stream.header->polls.count == 0) {
+        write_held_sync(self);
     }
 }
 
@@ -160,6 +182,10 @@ HOT_INLINE void fold_poll(struct thread_recorder *self, uint64_t end)
         run->shape = self->call->shape;
         run->start = self->call->start;
         run->busy = 0;
+    } else if (self->synced_at == self->stream.committed) {
+        self->held_sync = TRACE_NO_ID;
+    } else if (RARELY(self->held_sync != TRACE_NO_ID)) {
+        write_held_sync(self);
     }
     run->end = end;
     run->busy += end - self->call->start;

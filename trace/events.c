@@ -229,7 +229,10 @@ void trace_window_unlock(uint32_t window, int32_t target)
 
 void trace_window_sync(uint32_t window)
 {
-    note(EVENT_WINDOW_SYNC, window, NULL, 0);
+    struct thread_recorder *self = in_recorded_call();
+    if (self != NULL && window != TRACE_NO_ID) {
+        thread_note_sync(self, window);
+    }
 }
 
 static uint64_t note_access(enum record_type type, const struct trace_access *access,

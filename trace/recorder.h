@@ -78,7 +78,8 @@ void trace_enter(const struct trace_call *call);
 /* For a call that began at `since`, before it could be recorded: MPI_Init. */
 void trace_enter_since(const struct trace_call *call, uint64_t since);
 void trace_leave(enum path path);
-/* Ends a Test or Iprobe that found nothing. A run of these becomes one record. */
+/* Ends a call that did nothing, such as a Test or Iprobe that found nothing, or a Win_sync. A run
+ * of these, of any functions, becomes one record, with the first of their trace_window_sync. */
 void trace_leave_failed_poll(void);
 /* Ends a call that will never return, because its error handler left by longjmp or an exception. A
  * collective that it had begun is left out. */

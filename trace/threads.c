@@ -42,6 +42,8 @@ static bool begin_file(struct thread_recorder *self)
     self->treatment = TREAT_NOTHING;
     self->is_nesting = false;
     self->depth = self->last_end = self->number_base = self->range_depth = 0;
+    self->held_sync = TRACE_NO_ID;
+    self->synced_at = UINT64_MAX;
     self->totals = NULL;
     /* No call or message is like these. */
     memset(self->shapes, 0xff, sizeof self->shapes);

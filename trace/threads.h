@@ -25,6 +25,8 @@ struct thread_recorder {
     uint64_t last_end;
     uint64_t last_number; /* of requests and accesses */
     uint64_t number_base; /* of brief events */
+    uint32_t held_sync;   /* the window of a sync that may yet be folded, or TRACE_NO_ID */
+    uint64_t synced_at;   /* the stream's size after its last sync */
     struct totals_row *totals;
     uint64_t recorded_ranges; /* a bit for each depth */
     uint64_t range_depth;
@@ -57,6 +59,9 @@ HOT_INLINE uint32_t slot_of_hash(uint64_t hash)
 }
 
 void thread_end_polls(struct thread_recorder *self);
+
+/* Unlike other events, this one does not end a run of failed polls. */
+void thread_note_sync(struct thread_recorder *self, uint32_t window);
 
 /* Ends the calls that the calling thread is in. */
 void thread_leave_all(void);

@@ -235,6 +235,48 @@ SCENE(windows)
     trace_leave(PATH_NONE);
 }
 
+static void sync_window(uint32_t window)
+{
+    enter(WIN_SYNC);
+    trace_window_sync(window);
+    trace_leave_failed_poll();
+}
+
+static void *free_window(void *window)
+{
+    enter(WIN_FREE);
+    trace_window_destroyed(*(uint32_t *)window);
+    trace_leave(PATH_NONE);
+    return NULL;
+}
+
+/* Argument: the rounds of each of two idle loops. */
+SCENE(idles)
+{
+    enter(WIN_CREATE);
+    uint32_t window = trace_define_window(world);
+    trace_window_created(window);
+    trace_leave(PATH_NONE);
+    for (long i = 0; i < number_argument(0); i++) {
+        sync_window(window);
+        enter_with(IPROBE, message_for(TRACE_ANY, (int)i, 0), MEMORY_NONE);
+        trace_leave_failed_poll();
+    }
+    enter(WIN_SYNC);
+    trace_window_sync(window);
+    trace_leave(PATH_NONE);
+    for (long i = 0; i < number_argument(0); i++) {
+        enter(TEST);
+        trace_leave_failed_poll();
+        sync_window(window);
+    }
+    pthread_t thread;
+    EXPECT(pthread_create(&thread, NULL, free_window, &window) == 0);
+    pthread_join(thread, NULL);
+    enter(TEST);
+    trace_leave_failed_poll();
+}
+
 SCENE(gpu)
 {
     uint32_t staging = trace_define_stream(&(struct trace_stream){5, 1, 0, true});

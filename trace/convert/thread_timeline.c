@@ -140,6 +140,19 @@ static void write_return(struct thread_state *thread, size_t first, const struct
     OTF2_EvtWriter_Leave(timeline->writer, timeline->attributes, timeline->time, call->region);
 }
 
+/* By the end of a run of polls, another thread may have freed the window of its sync. */
+static void write_sync_of_polls(struct thread_state *thread, uint64_t start, uint64_t end)
+{
+    if (thread->events.count == thread->held_events + 1) {
+        const struct record *event = &thread->events.items[thread->held_events];
+        if (event->type == EVENT_WINDOW_SYNC && event->body[0] >= start) {
+            timeline_advance_to_tick(thread->timeline, event->body[0] < end ? event->body[0] : end);
+            timeline_write_event(thread->timeline, event, NULL);
+            thread->events.count--;
+        }
+    }
+}
+
 static void write_call(struct thread_state *thread, const struct known_call *call, uint64_t start,
                        uint64_t end, const struct call_remarks *remarks)
 {
@@ -147,6 +160,9 @@ static void write_call(struct thread_state *thread, const struct known_call *cal
     thread->last_end = end;
     if (call->region != TRACE_NO_ID) {
         write_entry(thread, call, start);
+        if (remarks->failed_polls != 0) {
+            write_sync_of_polls(thread, start, end);
+        }
         write_return(thread, thread->held_events, call, end, remarks);
     }
     thread->events.count = thread->held_events;

@@ -202,7 +202,7 @@ enum record_type {
     EVENT_WINDOW_COLLECTIVE_END,
     EVENT_GROUP_SYNC,
     EVENT_UNLOCK,
-    EVENT_WINDOW_SYNC,
+    EVENT_WINDOW_SYNC, /* in a run of failed polls it takes its number, a time, if it has one */
     EVENT_ACCESS_ENDED,
     EVENT_UNFINISHED_WORK,
     EVENT_PAUSE,

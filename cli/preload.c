@@ -1,6 +1,7 @@
 #include "cli/preload.h"
 
 #include "common/files.h"
+#include "common/sanitizer.h"
 #include "common/settings.h"
 #include "common/version.h"
 
@@ -85,12 +86,8 @@ static enum mpi_family choose_mpi(const struct program *program, enum mpi_family
         return FAMILY_UNKNOWN;
     }
     enum mpi_family mpi = program->mpi != FAMILY_UNKNOWN ? program->mpi : mpi_of_this_rank();
-    if (mpi == FAMILY_UNKNOWN) {
-        log_error("cannot tell which MPI '%s' uses; give --mpi mpich or --mpi openmpi, or start "
-                  "`mpiferry run` with the MPI's launcher",
-                  program->path);
-    }
-    return mpi;
+    /* It may start no MPI at all. If it starts the other one, the layer says so. */
+    return mpi != FAMILY_UNKNOWN ? mpi : FAMILY_MPICH;
 }
 
 /* LD_PRELOAD has no quoting. A folder whose name it would split or expand is reached through a
@@ -143,6 +140,19 @@ static bool append_to_preload(const struct library *library)
     return done;
 }
 
+/* For a program whose own default options hide the layer's. Later options outrank earlier ones. */
+static bool prepend_to_sanitizer_options(void)
+{
+    const char *given = getenv("ASAN_OPTIONS");
+    char *options;
+    if (asprintf(&options, ASAN_MAY_COME_LATER ":%s", given != NULL ? given : "") < 0) {
+        return false;
+    }
+    bool done = setenv("ASAN_OPTIONS", options, 1) == 0;
+    free(options);
+    return done;
+}
+
 bool preload_no_layer(void)
 {
     return append_to_preload(NULL);
@@ -163,8 +173,8 @@ bool preload_layer(const struct program *program, enum mpi_family asked)
     if (!give_plain_name(&library)) {
         return false;
     }
-    if (!append_to_preload(&library)) {
-        log_error("cannot set LD_PRELOAD: %s", strerror(errno));
+    if (!append_to_preload(&library) || !prepend_to_sanitizer_options()) {
+        log_error("cannot set the program's variables: %s", strerror(errno));
         return false;
     }
     return true;

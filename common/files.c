@@ -6,8 +6,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 bool format_path(char path[PATH_MAX], const char *format, ...)
@@ -74,15 +75,22 @@ void remove_tree(const char *path)
     nftw(path, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
 }
 
-int lock_folder(const char *path)
+uint64_t file_size_limit(void)
 {
-    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder >= 0 && flock(folder, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-        close(folder);
-        errno = EWOULDBLOCK;
-        return -1;
+    struct rlimit limit;
+    return getrlimit(RLIMIT_FSIZE, &limit) == 0 ? limit.rlim_cur : UINT64_MAX;
+}
+
+uint64_t free_bytes(const char *folder, uint64_t files)
+{
+    struct statvfs disk;
+    if (statvfs(folder, &disk) != 0) {
+        return UINT64_MAX;
     }
-    return folder;
+    if (disk.f_files != 0 && disk.f_favail < files) {
+        return 0;
+    }
+    return disk.f_blocks != 0 ? disk.f_bavail * disk.f_frsize : UINT64_MAX;
 }
 
 bool write_at(int file, const void *bytes, size_t size, uint64_t offset)

@@ -24,9 +24,12 @@ bool make_folders(const char *path);
 /* Like rm -rf. Follows no link. */
 void remove_tree(const char *path);
 
-/* Returns a descriptor that holds the lock, or -1, with EWOULDBLOCK if another process has it. On a
- * file system without locks everyone gets it. */
-int lock_folder(const char *path);
+/* A write past this size raises SIGXFSZ. */
+uint64_t file_size_limit(void);
+
+/* What the user may still write to the folder's file system: 0 unless it can take so many new
+ * files, and UINT64_MAX if it does not tell. */
+uint64_t free_bytes(const char *folder, uint64_t files);
 
 bool write_at(int file, const void *bytes, size_t size, uint64_t offset);
 

@@ -3,6 +3,7 @@
 #include "common/array.h"
 #include "common/files.h"
 #include "common/log.h"
+#include "common/map.h"
 #include "common/settings.h"
 
 #include <dirent.h>
@@ -17,6 +18,9 @@
 
 #define OUTPUT_CURE "name another with -o or MPIFERRY_OUTPUT"
 #define JOURNAL_CURE "name another with MPIFERRY_JOURNAL"
+
+/* The least that is worth making a folder for, on a disk that is to stay the program's. */
+#define LEAST_BYTES_A_RANK (256 << 10)
 
 /* The two that show a result to be ours go last, so an interrupted move can be repeated. */
 static const char *const result_names[] = {
@@ -87,7 +91,7 @@ static bool could_write(const char *pattern, const char *cure)
 bool output_folder_check(void)
 {
     return settings.record == RECORD_OFF ||
-           (could_write(settings.output != NULL ? settings.output : ".", OUTPUT_CURE) &&
+           ((settings.output == NULL || could_write(settings.output, OUTPUT_CURE)) &&
             (settings.journal == NULL || could_write(settings.journal, JOURNAL_CURE)));
 }
 
@@ -202,66 +206,137 @@ bool output_folder_clear(const char *path)
     return true;
 }
 
-static int make_and_lock(bool spawned, char path[PATH_MAX])
+bool output_folder_lock(const char *path, struct folder_lock *lock)
 {
-    if (settings.output == NULL) {
-        return make_dated_folder(".", path) ? lock_folder(path) : -1;
+    if (!folder_lock_take(lock, path, path, OUTPUT_JOB_LOCK)) {
+        return false;
     }
+    char journal[PATH_MAX];
+    struct folder_lock conversion;
+    format_path(journal, "%s/" OUTPUT_JOURNAL, path);
+    if (folder_lock_take(&conversion, journal, path, OUTPUT_CONVERSION_LOCK)) {
+        folder_lock_release(&conversion);
+    } else if (errno == EWOULDBLOCK) {
+        folder_lock_release(lock);
+        return false;
+    }
+    return true;
+}
+
+static bool make_and_lock_named(bool spawned, char path[PATH_MAX], struct folder_lock *lock)
+{
     char named[PATH_MAX];
     if (!expand(settings.output, named) || !make_folders(named)) {
-        return -1;
+        return false;
     }
     if (!spawned) {
         memcpy(path, named, PATH_MAX);
-        int lock = lock_folder(path);
-        if (lock >= 0 || errno != EWOULDBLOCK) {
-            return lock;
+        bool is_locked = output_folder_lock(path, lock);
+        if (is_locked || errno != EWOULDBLOCK) {
+            return is_locked;
         }
     }
     if (!make_subfolder(named, spawned ? "spawned" : "concurrent", path)) {
-        return -1;
+        return false;
     }
     if (!spawned) {
         log_warning("a running job writes to '%s', so this one writes to '%s'", named, path);
     }
-    return lock_folder(path);
+    return output_folder_lock(path, lock);
 }
 
 /* A journal that lives elsewhere is found through a link. */
-static bool make_journal_folder(struct output_folder *folder)
+static bool make_journal_elsewhere(struct output_folder *folder)
 {
-    char inside[PATH_MAX];
-    if (!format_path(inside, "%s/" OUTPUT_JOURNAL, folder->path)) {
-        return refuse(folder->path, OUTPUT_CURE);
-    }
-    if (settings.journal == NULL) {
-        memcpy(folder->journal, inside, PATH_MAX);
-        return mkdir(inside, 0777) == 0 || refuse(folder->path, OUTPUT_CURE);
-    }
     char parent[PATH_MAX];
     char stem[PATH_MAX];
     char made[PATH_MAX];
     /* Other nodes make the same path on their own disks, so it must differ between jobs. */
-    if (!expand(settings.journal, parent) || !make_folders(parent) ||
-        !format_path(stem, "%s/mpiferry-journal-%lld-%ld", parent, (long long)time(NULL),
-                     (long)getpid()) ||
-        !make_new_folder(stem, 0, made) || realpath(made, folder->journal) == NULL) {
-        return refuse(settings.journal, JOURNAL_CURE);
-    }
-    return symlink(folder->journal, inside) == 0 || refuse(folder->path, OUTPUT_CURE);
+    uint64_t job = hash_bytes((uint64_t)getpid(), folder->path, strlen(folder->path));
+    return (expand(settings.journal, parent) && make_folders(parent) &&
+            format_path(stem, "%s/mpiferry-journal-%lld-%08x", parent, (long long)time(NULL),
+                        (unsigned)job) &&
+            make_new_folder(stem, 0, made) && realpath(made, folder->journal) != NULL) ||
+           refuse(settings.journal, JOURNAL_CURE);
 }
 
-int output_folder_claim(bool spawned, struct output_folder *folder)
+static bool place_journal(struct output_folder *folder)
+{
+    char inside[PATH_MAX];
+    if (!format_path(inside, "%s/" OUTPUT_JOURNAL, folder->path)) {
+        return false;
+    }
+    if (settings.journal != NULL) {
+        return symlink(folder->journal, inside) == 0;
+    }
+    memcpy(folder->journal, inside, PATH_MAX);
+    return mkdir(inside, 0777) == 0;
+}
+
+static bool has_room(const char *path, uint64_t ranks)
+{
+    if (free_bytes(path, ranks * OUTPUT_FILES_A_RANK) >= ranks * LEAST_BYTES_A_RANK) {
+        return true;
+    }
+    if (access(path, W_OK) == 0) {
+        errno = ENOSPC;
+    }
+    return false;
+}
+
+static enum claim_outcome claim_named(bool spawned, uint64_t ranks, struct output_folder *folder,
+                                      struct folder_lock *lock)
 {
     char path[PATH_MAX];
-    int lock = make_and_lock(spawned, path);
-    if (lock < 0 || realpath(path, folder->path) == NULL) {
-        refuse(settings.output != NULL ? settings.output : ".", OUTPUT_CURE);
-    } else if (output_folder_clear(folder->path) && make_journal_folder(folder)) {
-        return lock;
+    if (!make_and_lock_named(spawned, path, lock) || realpath(path, folder->path) == NULL) {
+        refuse(settings.output, OUTPUT_CURE);
+        return CLAIM_REFUSED;
     }
-    if (lock >= 0) {
-        close(lock);
+    if (!output_folder_clear(folder->path)) {
+        return CLAIM_REFUSED;
     }
-    return -1;
+    if (settings.trace_limit == LIMIT_AUTO && !has_room(folder->path, ranks) && errno == ENOSPC) {
+        log_warning(OUTPUT_TAKES_NO_MORE, folder->path, strerror(errno));
+        return CLAIM_GIVEN_UP;
+    }
+    bool is_made = (settings.journal == NULL || make_journal_elsewhere(folder)) &&
+                   (place_journal(folder) || refuse(folder->path, OUTPUT_CURE));
+    return is_made ? CLAIM_MADE : CLAIM_REFUSED;
+}
+
+static enum claim_outcome claim_dated(uint64_t ranks, struct output_folder *folder,
+                                      struct folder_lock *lock)
+{
+    char path[PATH_MAX];
+    enum claim_outcome outcome = CLAIM_GIVEN_UP;
+    bool is_made = has_room(".", ranks) && make_dated_folder(".", path);
+    if (is_made && output_folder_lock(path, lock) && realpath(path, folder->path) != NULL) {
+        if (settings.journal != NULL && !make_journal_elsewhere(folder)) {
+            outcome = CLAIM_REFUSED;
+        } else if (place_journal(folder)) {
+            return CLAIM_MADE;
+        }
+    }
+    if (outcome == CLAIM_GIVEN_UP) {
+        log_warning(
+            "the job runs without a trace, as the working folder cannot take one: %s; " OUTPUT_CURE,
+            strerror(errno));
+    }
+    folder_lock_release(lock);
+    if (is_made) {
+        rmdir(path);
+    }
+    return outcome;
+}
+
+enum claim_outcome output_folder_claim(bool spawned, int job_size, struct output_folder *folder,
+                                       struct folder_lock *lock)
+{
+    uint64_t ranks = (uint64_t)job_size;
+    enum claim_outcome outcome = settings.output != NULL ? claim_named(spawned, ranks, folder, lock)
+                                                         : claim_dated(ranks, folder, lock);
+    if (outcome != CLAIM_MADE) {
+        folder_lock_release(lock);
+    }
+    return outcome;
 }

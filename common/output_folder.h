@@ -2,6 +2,8 @@
 #ifndef COMMON_OUTPUT_FOLDER_H
 #define COMMON_OUTPUT_FOLDER_H
 
+#include "common/folder_lock.h"
+
 #include <limits.h>
 #include <stdbool.h>
 
@@ -9,11 +11,18 @@
 #define OUTPUT_ANCHOR OUTPUT_ARCHIVE ".otf2"
 #define OUTPUT_DEFINITIONS OUTPUT_ARCHIVE ".def"
 #define OUTPUT_JOURNAL OUTPUT_ARCHIVE ".journal"
+#define OUTPUT_JOB_LOCK "." OUTPUT_ARCHIVE ".lock"
+#define OUTPUT_CONVERSION_LOCK "." OUTPUT_ARCHIVE ".conversion-lock"
 #define OUTPUT_SUMMARY "summary.tsv"
 #define OUTPUT_SUMMARY_MARK "# mpiferry summary "
 
+#define OUTPUT_TAKES_NO_MORE "recording stops, as '%s' takes no more: %s; the job goes on"
+
 /* The most ranks that a journal or a summary may claim: readers spend time and memory on each. */
 #define LARGEST_JOB (1 << 20)
+
+/* The files and folders of a rank's journal and trace while it converts, and as many again. */
+#define OUTPUT_FILES_A_RANK 24
 
 /* Absolute paths. */
 struct output_folder {
@@ -25,9 +34,19 @@ struct output_folder {
  * with the cause and the cure. */
 bool output_folder_check(void);
 
-/* For one rank of a job: makes the folders and moves an earlier result aside. Returns a descriptor
- * that keeps other jobs out until it is closed, or -1 after one line. */
-int output_folder_claim(bool spawned, struct output_folder *folder);
+enum claim_outcome {
+    CLAIM_MADE,
+    CLAIM_GIVEN_UP, /* the job goes on without a trace */
+    CLAIM_REFUSED,
+};
+
+/* For one rank of a job: makes the folders and moves an earlier result aside. `lock` then keeps
+ * other jobs out. Any other outcome comes after one line. */
+enum claim_outcome output_folder_claim(bool spawned, int job_size, struct output_folder *folder,
+                                       struct folder_lock *lock);
+
+/* False with errno, which is EWOULDBLOCK if a job or a conversion is at work there. */
+bool output_folder_lock(const char *path, struct folder_lock *lock);
 
 /* Moves an earlier result, if there is one, to a new subfolder. False after one line. */
 bool output_folder_clear(const char *path);

@@ -31,10 +31,11 @@ static void append_words(struct setting_values *values, const struct setting *se
 struct setting_values setting_values(const struct setting *setting)
 {
     static const char *const placeholders[] = {
-        [SETTING_FOLDER] = "DIR",    [SETTING_CHOICE] = "",
-        [SETTING_SWITCH] = "on|off", [SETTING_DEPTH] = "DEPTH",
-        [SETTING_SIZE] = "SIZE",     [SETTING_RANKS] = "RANKS",
-        [SETTING_GROUPS] = "GROUPS", [SETTING_STAGE] = "auto|always|never|FAMILIES",
+        [SETTING_FOLDER] = "DIR",      [SETTING_CHOICE] = "",
+        [SETTING_SWITCH] = "on|off",   [SETTING_DEPTH] = "DEPTH",
+        [SETTING_SIZE] = "SIZE",       [SETTING_RANKS] = "RANKS",
+        [SETTING_GROUPS] = "GROUPS",   [SETTING_STAGE] = "auto|always|never|FAMILIES",
+        [SETTING_LIMIT] = "auto|SIZE",
     };
     struct setting_values values = {""};
     append(&values, placeholders[setting->type]);
@@ -72,6 +73,12 @@ static bool parse_value(const struct setting *setting, const char *text)
         return parse_depth(text, setting->value);
     case SETTING_SIZE:
         return parse_size(text, setting->value);
+    case SETTING_LIMIT:
+        if (strcasecmp(text, "auto") != 0) {
+            return parse_size(text, setting->value);
+        }
+        *(uint64_t *)setting->value = LIMIT_AUTO;
+        return true;
     case SETTING_RANKS:
         if (!parse_ranges(text, 0, &(bool){false})) {
             return false;
@@ -93,6 +100,7 @@ bool setting_assign(const struct setting *setting, const char *source, const cha
         [SETTING_SWITCH] = "on or off (or 1/0, yes/no, true/false)",
         [SETTING_DEPTH] = "a number of frames from 0 to ",
         [SETTING_SIZE] = "a size such as 4096, 64K, 512M or 2GiB",
+        [SETTING_LIMIT] = "auto, or a size such as 4096, 64K, 512M or 2GiB",
         [SETTING_RANKS] = "all, or ranks and ranges such as 0,4-7",
         [SETTING_GROUPS] = "all, or a list with commas of ",
         [SETTING_STAGE] = ("one of auto, always, never, or a list such as auto,io,no-reductions "

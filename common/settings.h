@@ -29,6 +29,7 @@ enum convert_choice {
 };
 
 #define CALL_SITES_MAX 64
+#define LIMIT_AUTO UINT64_MAX
 
 struct settings {
     const char *output;         /* null: a name is made up */
@@ -49,7 +50,7 @@ struct settings {
     const char *record_ranks; /* null: all; ask settings_record_rank */
     uint64_t pinned_limit;
     uint64_t device_limit;
-    uint64_t trace_limit; /* bytes a rank; 0 is no limit */
+    uint64_t trace_limit; /* bytes a rank; 0 is no limit; or LIMIT_AUTO */
 };
 
 /* Holds the defaults until settings_load. */

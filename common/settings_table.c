@@ -11,6 +11,7 @@ struct settings settings = {
     .short_cuts = true,
     .pinned_limit = UINT64_C(512) << 20,
     .device_limit = UINT64_C(512) << 20,
+    .trace_limit = LIMIT_AUTO,
 };
 
 /* In the order of their enums. */
@@ -121,10 +122,10 @@ const struct setting settings_table[] = {
      .help = "The groups of calls that go into the timeline, as in collective,io."},
     {.flag = "--trace-limit",
      .variable = "MPIFERRY_TRACE_LIMIT",
-     .type = SETTING_SIZE,
-     .default_text = "0",
+     .type = SETTING_LIMIT,
+     .default_text = "auto",
      .value = &settings.trace_limit,
-     .help = "The most trace a rank writes, after which it keeps totals only; 0 is no limit."},
+     .help = "Past this a rank keeps totals only; auto spares the disk, and 0 is no limit."},
     {.flag = "--convert",
      .variable = "MPIFERRY_CONVERT",
      .type = SETTING_CHOICE,

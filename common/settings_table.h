@@ -11,6 +11,7 @@ enum setting_type {
     SETTING_SWITCH,
     SETTING_DEPTH,
     SETTING_SIZE,
+    SETTING_LIMIT, /* a size, or auto */
     SETTING_RANKS,
     SETTING_GROUPS,
     SETTING_STAGE,

@@ -11,8 +11,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import ROOT, Build, Word
-from traces import Record, events, properties
+import pytest
+from harness import ROOT, SANITIZER, Build, Word
+from traces import Record, events, otf2_print, properties
 
 JOURNAL = "traces.journal"
 GAPS = ("PARTIAL", "CAPPED", "PAUSED", "FILTERED")
@@ -40,6 +41,11 @@ class Rehearsal:
             for name, value in (given | settings).items()
             if value != ""
         }
+
+    def file_system(self, **traits: Word) -> dict[str, Word]:
+        """Settings for one of the file systems of recording/preload/file_system.c."""
+        library = self.program.with_name("libfile_system.so")
+        return {"LD_PRELOAD": f"{SANITIZER} {library}".strip(), **traits}
 
     def attempt(
         self, ranks: int, *scene: Word, under: Sequence[Word] = (), **settings: Word
@@ -86,6 +92,21 @@ class Rehearsal:
 
     def recover(self, *more: Word) -> subprocess.CompletedProcess[str]:
         return self.build.mpiferry("recover", self.trace, *more)
+
+
+def on_small_disk(build: Build, folder: Path, options: str, then: str = "true") -> list[Word]:
+    """Words that run a command with a tmpfs at `folder`/disk, and copy that to `folder`/saved."""
+    (folder / "disk").mkdir()
+    mount = ["unshare", "-rm", "sh", "-c"]
+    script = f"mount -t tmpfs -o {options} none disk"
+    if build.run(*mount, script, cwd=folder).returncode != 0:
+        pytest.skip("cannot mount a small file system in a namespace here")
+    return [*mount, f'{script} && {{ ({then} && "$@"); s=$?; cp -a disk saved; exit $s; }}', "sh"]
+
+
+def sent_tags(trace: Path, rank: int = 0) -> list[int]:
+    printed = otf2_print(trace, "-Werror", "-L", str(rank))
+    return [int(tag) for tag in re.findall(r"^MPI_SEND .* Tag: (\d+)", printed, re.MULTILINE)]
 
 
 def site(source: str, name: str) -> str:

@@ -81,6 +81,7 @@ def test_program_keeps_its_arguments_and_status(run, tmp_path):
         ("--mpi lam", ["'lam'", "mpich, openmpi"]),
         ("--gpu-activity maybe", ["on or off"]),
         ("--pinned-limit 64Q", ["512M"]),
+        ("--trace-limit none", ["auto, or a size"]),
         ("--call-sites -1", ["0 to 64"]),
         ("--record-ranks 7-4", ["0,4-7"]),
         ("--record-calls p2p", ["point-to-point"]),
@@ -128,12 +129,10 @@ def test_launcher_decides_the_mpi_of_a_script(job):
     assert job.library.name in job.run(Path("/bin/cat"), "/proc/self/maps", ranks=1).stdout
 
 
-def test_nothing_decides_the_mpi(build, built_mpi, tmp_path):
+def test_a_program_without_mpi_or_launcher_starts(build, built_mpi, tmp_path):
     done = build.mpiferry("run", *SHOW_MAPS, cwd=tmp_path)
-    if all(build.library(mpi).exists() for mpi in MPIS):
-        assert_one_line(done, "give --mpi")
-    else:
-        assert build.library(built_mpi).name in done.stdout
+    assert (done.returncode, done.stderr) == (0, "")
+    assert build.library(built_mpi).name in done.stdout
 
 
 @pytest.mark.skipif(bool(SANITIZER), reason="the sanitizer cannot come after libc")

@@ -11,7 +11,7 @@ import tarfile
 
 import pytest
 from harness import ROOT, wait_until
-from rehearsal import JOURNAL, calls, contents, gaps, site, summary_rows, total
+from rehearsal import JOURNAL, calls, contents, gaps, on_small_disk, sent_tags, site, summary_rows, total
 from traces import events, otf2_print, verify
 
 HEADER = 4096
@@ -24,11 +24,6 @@ def recovered(rehearsal):
     assert done.returncode == 0, done.stderr
     verify(rehearsal.build, rehearsal.trace)
     return done
-
-
-def sent_tags(trace, rank=0):
-    printed = otf2_print(trace, "-Werror", "-L", str(rank))
-    return [int(tag) for tag in re.findall(r"^MPI_SEND .* Tag: (\d+)", printed, re.MULTILINE)]
 
 
 def kill_at_random(rehearsal, seed, **settings):
@@ -285,25 +280,17 @@ def test_a_limit_on_file_size_stops_only_the_recording(rehearsal):
     check_cut_short(rehearsal, done, rehearsal.trace, "File too large")
 
 
-def on_small_disk(rehearsal, size):
-    """Words that run a command with a disk of its own at `disk`, and copy it to `saved`."""
-    (rehearsal.folder / "disk").mkdir()
-    mount = ["unshare", "-rm", "sh", "-c"]
-    script = f"mount -t tmpfs -o size={size} none disk"
-    if rehearsal.build.run(*mount, script, cwd=rehearsal.folder).returncode != 0:
-        pytest.skip("cannot mount a small file system in a namespace here")
-    return [*mount, f'{script} && {{ "$@"; s=$?; cp -r disk saved; exit $s; }}', "sh"]
-
-
-def test_a_full_disk_still_gets_its_trace(rehearsal):
-    under = on_small_disk(rehearsal, "4m")
-    done = rehearsal.attempt(2, "messages", 100000, under=under, output="disk")
+@pytest.mark.parametrize("limit", ["0", "1G"])
+def test_a_disk_that_the_users_limit_fills_still_gets_its_trace(rehearsal, build, limit):
+    under = on_small_disk(build, rehearsal.folder, "size=4m")
+    done = rehearsal.attempt(2, "messages", 100000, under=under, output="disk", trace_limit=limit)
     check_cut_short(rehearsal, done, rehearsal.folder / "saved", "No space left")
 
 
-def test_a_disk_that_is_full_from_the_start(rehearsal):
-    under = on_small_disk(rehearsal, "4k")
-    done = rehearsal.attempt(2, "messages", 10, under=under, output="disk")
+@pytest.mark.parametrize("limit", ["auto", "0"])
+def test_a_disk_that_is_full_from_the_start(rehearsal, build, limit):
+    under = on_small_disk(build, rehearsal.folder, "size=4k")
+    done = rehearsal.attempt(2, "messages", 10, under=under, output="disk", trace_limit=limit)
     assert done.returncode == 0
     assert done.stderr.count("recording stops") == 1
     assert not (rehearsal.folder / "saved/traces.otf2").exists()
@@ -311,7 +298,8 @@ def test_a_disk_that_is_full_from_the_start(rehearsal):
 
 def test_recover_to_a_full_disk_keeps_the_journal(rehearsal, build):
     rehearsal.run(1, "messages", 60000, convert="later")
-    command = [*on_small_disk(rehearsal, "1m"), build.command, "recover", rehearsal.trace]
+    under = on_small_disk(build, rehearsal.folder, "size=1m")
+    command = [*under, build.command, "recover", rehearsal.trace]
     done = build.run(*command, "-o", "disk", cwd=rehearsal.folder)
     (line,) = done.stderr.splitlines()
     assert (done.returncode, "No space left" in line) == (1, True)

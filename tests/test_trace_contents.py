@@ -289,7 +289,7 @@ def test_a_program_that_was_rebuilt_gets_no_wrong_lines(rehearsal, build):
 @pytest.mark.skipif(bool(SANITIZER), reason="the sanitizer keeps freed memory")
 def test_memory_stays_flat_from_one_to_ten_million_calls(rehearsal):
     def peak(count, **settings):
-        kibibytes = int(rehearsal.run(1, "measured", count, **settings).split()[-2])
+        kibibytes = int(rehearsal.run(1, "measured", count, trace_limit=0, **settings).split()[-2])
         shutil.rmtree(rehearsal.trace, ignore_errors=True)
         return kibibytes
 

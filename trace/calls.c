@@ -1,6 +1,7 @@
 /* Entering and leaving MPI calls: the hot path. A call that has begun stands in the header of its
  * thread's file, and gets one record when it returns. */
 #include "trace/clock.h"
+#include "trace/journal/unmapped.h"
 #include "trace/sites.h"
 #include "trace/threads.h"
 #include "trace/totals.h"
@@ -79,6 +80,28 @@ HOT_INLINE struct begun_call *next_place(struct stream_header *header, uint64_t 
     return &header->calls[place_of_call(*turn)];
 }
 
+static __attribute__((noinline)) void write_entry(struct thread_recorder *self, uint32_t function)
+{
+    /* MPI_Abort gives no later chance. */
+    if (policy.functions[function].group == GROUP_ENVIRONMENT) {
+        unmapped_write(totals_memory(self));
+        unmapped_write(self->stream.header);
+    } else {
+        unmapped_write_if_cheap(self->stream.header);
+    }
+}
+
+static __attribute__((noinline)) void write_return(struct thread_recorder *self)
+{
+    unmapped_write_if_cheap(totals_memory(self));
+    unmapped_write_if_cheap(self->stream.header);
+}
+
+HOT_INLINE bool must_write(void)
+{
+    return RARELY(atomic_load_explicit(&has_unmapped_files, memory_order_relaxed));
+}
+
 /* `start` is null for a call that begins now. */
 HOT_INLINE void enter(const struct trace_call *call, const uint64_t *start)
 {
@@ -105,6 +128,9 @@ HOT_INLINE void enter(const struct trace_call *call, const uint64_t *start)
     atomic_store_explicit(&header->turn, turn, memory_order_release);
     self->call = begun;
     self->treatment = treatment;
+    if (must_write()) {
+        write_entry(self, call->function);
+    }
 }
 
 void trace_enter(const struct trace_call *call)
@@ -260,12 +286,15 @@ HOT_INLINE void leave(enum path path, bool is_failed_poll)
     }
     if (RARELY(self->is_nesting)) {
         leave_nested(self, path, is_failed_poll);
-        return;
+    } else {
+        if (self->treatment != TREAT_NOTHING && trace_is_on) {
+            account(self, path, is_failed_poll, 0, false);
+        }
+        end_turn(self);
     }
-    if (self->treatment != TREAT_NOTHING && trace_is_on) {
-        account(self, path, is_failed_poll, 0, false);
+    if (must_write()) {
+        write_return(self);
     }
-    end_turn(self);
 }
 
 void trace_leave(enum path path)

@@ -29,19 +29,25 @@ uint32_t trace_define_comm(uint64_t key, uint32_t parent, struct trace_members l
         return TRACE_NO_ID;
     }
     uint64_t values[4] = {key, parent, define_group(local), define_group(remote)};
+    if (journal_keeps_totals_only()) {
+        /* Totals need only the members, so a loop that makes communicators takes no more room. */
+        values[0] = 0;
+        values[1] = TRACE_NO_ID;
+        return journal_define_once(DEFINE_COMM, values, NULL, 0);
+    }
     return journal_define(DEFINE_COMM, values, NULL, 0);
 }
 
 uint32_t trace_define_window(uint32_t comm)
 {
-    return trace_is_on && comm != TRACE_NO_ID
+    return trace_is_on && comm != TRACE_NO_ID && !journal_keeps_totals_only()
                ? journal_define(DEFINE_WINDOW, (uint64_t[4]){comm}, NULL, 0)
                : TRACE_NO_ID;
 }
 
 static void define_name(enum definition_type type, uint32_t handle, const char *name)
 {
-    if (trace_is_on && handle != TRACE_NO_ID && name != NULL) {
+    if (trace_is_on && handle != TRACE_NO_ID && name != NULL && !journal_keeps_totals_only()) {
         journal_define(type, (uint64_t[4]){handle}, name, strlen(name) + 1);
     }
 }

@@ -1,11 +1,13 @@
 /* The start and the end of a recording. */
 #include "trace/recorder.h"
 
+#include "common/log.h"
 #include "common/settings.h"
 #include "trace/alignment.h"
 #include "trace/convert/finish.h"
 #include "trace/gpu_stream.h"
 #include "trace/journal/files.h"
+#include "trace/journal/room.h"
 #include "trace/peers.h"
 #include "trace/sites.h"
 #include "trace/threads.h"
@@ -20,7 +22,7 @@
 static struct trace_peers peers;
 static struct output_folder folder;
 static struct clock_point start_point;
-static int folder_lock = -1;
+static struct folder_lock job_lock;
 /* Whether any rank records. Those that do not still take part in the collective steps. */
 static bool job_records;
 
@@ -72,13 +74,15 @@ static uint64_t real_time_less_trace_clock(void)
     return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec - trace_clock();
 }
 
-static bool agree_on_folder(bool spawned)
+static enum claim_outcome agree_on_folder(bool spawned)
 {
-    if (peers.rank == 0 && (folder_lock = output_folder_claim(spawned, &folder)) < 0) {
-        folder.path[0] = '\0';
+    enum claim_outcome outcome = CLAIM_MADE;
+    if (peers.rank == 0) {
+        outcome = output_folder_claim(spawned, peers.size, &folder, &job_lock);
     }
+    peers_broadcast(&peers, &outcome, sizeof outcome);
     peers_broadcast(&peers, &folder, sizeof folder);
-    return folder.path[0] != '\0';
+    return outcome;
 }
 
 bool trace_start(const struct trace_job *job)
@@ -88,11 +92,14 @@ bool trace_start(const struct trace_job *job)
         return true;
     }
     clock_start();
-    if (!agree_on_folder(job->spawned)) {
-        return false;
+    enum claim_outcome outcome = agree_on_folder(job->spawned);
+    if (outcome != CLAIM_MADE) {
+        return outcome == CLAIM_GIVEN_UP;
     }
     job_records = true;
     journal_open(&folder, peers.rank, peers.size, policy_update);
+    peers_largest(&peers, 0);
+    journal_begin();
     int leader;
     start_point = align_clocks(&peers, &leader);
     uint64_t process[4] = {(uint64_t)peers.size, (uint64_t)leader, real_time_less_trace_clock()};
@@ -109,7 +116,6 @@ bool trace_start(const struct trace_job *job)
     }
     /* No rank goes on, and perhaps ends the job, before every rank has a journal. */
     peers_largest(&peers, 0);
-    journal_allow_warning();
     return true;
 }
 
@@ -118,15 +124,6 @@ static void close_files(void)
     journal_close();
     threads_stop();
     gpu_stream_stop();
-}
-
-static void release_folder(void)
-{
-    if (folder_lock >= 0) {
-        close(folder_lock);
-    }
-    folder_lock = -1;
-    job_records = false;
 }
 
 void trace_finish(char *outcome, size_t outcome_size)
@@ -140,16 +137,28 @@ void trace_finish(char *outcome, size_t outcome_size)
     thread_leave_all();
     policy_stop();
     /* Before the journals say that they are finished, or `recover` might take them away. */
-    int journal_lock = peers.rank == 0 ? lock_journal_patiently(&folder) : -1;
+    struct folder_lock conversion_lock = {0};
+    bool is_kept_out = peers.rank == 0 && !lock_journal_patiently(&folder, &conversion_lock);
     int leader;
     struct clock_point end = align_clocks(&peers, &leader);
     define_clock_point(DEFINE_CLOCK_END, end);
     journal_add_flags(RANK_FINISHED);
+    bool is_lost = !journal_is_in_place();
+    bool is_crowded = settings.convert == CONVERT_AT_FINALIZE && !room_allows_conversion();
     close_files();
-    convert_at_finish(&(struct finished_job){&peers, &folder, timing_between(start_point, end),
-                                             journal_flags(), journal_lock},
-                      outcome, outcome_size);
-    release_folder();
+    if (!peers_largest(&peers, is_lost)) {
+        if (peers_largest(&peers, is_crowded) && peers.rank == 0) {
+            log_warning("the disk is too full for the trace; the journal is kept for `mpiferry "
+                        "recover '%s' -o FOLDER`",
+                        folder.path);
+        }
+        convert_at_finish(&(struct finished_job){&peers, &folder, timing_between(start_point, end),
+                                                 journal_flags(), is_kept_out || is_crowded},
+                          outcome, outcome_size);
+    }
+    folder_lock_release(&conversion_lock);
+    folder_lock_release(&job_lock);
+    job_records = false;
 }
 
 void trace_forget(void)
@@ -157,6 +166,7 @@ void trace_forget(void)
     if (job_records) {
         policy_stop();
         close_files();
-        release_folder();
+        folder_lock_forget(&job_lock);
+        job_records = false;
     }
 }

@@ -34,8 +34,8 @@ struct trace_job {
 };
 
 /* Collective, and called on every rank whatever its settings. Agrees on the folder, aligns the
- * clocks and opens the journal. False on every rank, after one line from one of them, if the
- * folder cannot be made. */
+ * clocks and opens the journal. False on every rank, after one line from one of them, if a
+ * folder that the user named cannot be made. */
 bool trace_start(const struct trace_job *job);
 
 /* Collective. Ends the recording, closing the calls that are still open, and converts it. On rank 0

@@ -21,11 +21,14 @@ static __attribute__((noinline)) bool open_table(struct thread_recorder *self)
     return mapping != NULL;
 }
 
+void *totals_memory(const struct thread_recorder *self)
+{
+    return self->totals != NULL ? (char *)self->totals - JOURNAL_HEADER_SIZE : NULL;
+}
+
 void totals_close(struct thread_recorder *self)
 {
-    if (self->totals != NULL) {
-        journal_unmap((char *)self->totals - JOURNAL_HEADER_SIZE, file_size());
-    }
+    journal_unmap(totals_memory(self), file_size());
 }
 
 HOT_INLINE struct totals_row *claim(struct totals_row *row, uint64_t place, uint64_t what,

@@ -37,6 +37,47 @@ SCENE(messages)
     trace_leave(PATH_NONE);
 }
 
+/* Arguments: rounds; the messages and the KiB of results that each rank has in a round; the file.
+ */
+SCENE(results)
+{
+    static const char kibibyte[1024];
+    FILE *file = fopen(text_argument(3), "ae");
+    EXPECT(file != NULL);
+    for (long round = 0; round < number_argument(0); round++) {
+        for (long i = 0; i < number_argument(1); i++) {
+            send_to(peers.rank, 0, 8);
+            receive_from(peers.rank, 0, 8);
+        }
+        for (long i = 0; i < number_argument(2); i++) {
+            EXPECT(fwrite(kibibyte, sizeof kibibyte, 1, file) == 1);
+        }
+        EXPECT(fflush(file) == 0);
+    }
+    EXPECT(fclose(file) == 0);
+}
+
+/* Argument: how many times it makes and names a communicator and a window, and sends a message. */
+SCENE(handles)
+{
+    struct trace_members own = {&peers.rank, 1};
+    for (long i = 0; i < number_argument(0); i++) {
+        struct trace_message message = {.bytes = 8};
+        message.comm = trace_define_comm(2 + (uint64_t)i, world, own, (struct trace_members){0});
+        trace_name_comm(message.comm, "step");
+        trace_name_window(trace_define_window(message.comm), "step");
+        enter_with(SEND, message, MEMORY_HOST);
+        trace_leave(PATH_DIRECT);
+    }
+}
+
+/* Argument: messages before it. */
+SCENE(exits)
+{
+    send_many(number_argument(0));
+    exit(EXIT_SUCCESS);
+}
+
 SCENE(paused)
 {
     struct trace_message message = message_for(peers.rank, 1, 8);

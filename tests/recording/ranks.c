@@ -41,7 +41,7 @@ int clock_gettime(clockid_t clock, struct timespec *now)
 
 int gethostname(char *name, size_t size)
 {
-    snprintf(name, size, "host%d", host);
+    snprintf(name, size, "%s%d", getenv("NODE") != NULL ? getenv("NODE") : "host", host);
     return 0;
 }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

@@ -3,7 +3,8 @@
  *     rehearsal RANKS SCENE [ARGUMENT]...
  *
  * Settings come from the variables. SPAWNED=1 makes it a spawned job. SKEW=1 gives each rank a host
- * name and a clock of its own, seconds off and drifting; SKEW=pairs gives one to every two. */
+ * name and a clock of its own, seconds off and drifting; SKEW=pairs gives one to every two. NODE
+ * stands for "host" in the names. */
 #ifndef TESTS_RECORDING_REHEARSAL_H
 #define TESTS_RECORDING_REHEARSAL_H
 

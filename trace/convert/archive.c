@@ -3,12 +3,15 @@
 #include "common/output_folder.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdlib.h>
 
 #define DEFINITION_BYTES_PER_LOCATION 10 /* as OTF2's manual asks */
 
 int conversion_failure;
 static OTF2_ErrorCallback former_callback;
+static sigset_t former_mask;
+static sigset_t size_signal;
 
 void conversion_fail(int cause)
 {
@@ -32,11 +35,18 @@ void conversion_begin(void)
 {
     conversion_failure = 0;
     former_callback = OTF2_Error_RegisterCallback(take_error, NULL);
+    sigemptyset(&size_signal);
+    sigaddset(&size_signal, SIGXFSZ);
+    pthread_sigmask(SIG_BLOCK, &size_signal, &former_mask);
 }
 
 void conversion_end(void)
 {
     OTF2_Error_RegisterCallback(former_callback, NULL);
+    if (!sigismember(&former_mask, SIGXFSZ)) {
+        sigtimedwait(&size_signal, NULL, &(struct timespec){0});
+        pthread_sigmask(SIG_UNBLOCK, &size_signal, NULL);
+    }
 }
 
 static OTF2_FlushType flush_unless_failed(void *context, OTF2_FileType type,

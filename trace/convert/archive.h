@@ -30,7 +30,8 @@ static inline OTF2_LocationRef location_of(uint32_t rank, uint32_t number_in_pro
     return rank | (uint64_t)number_in_process << 32;
 }
 
-/* Between these two, OTF2's errors become the conversion's failure and are not printed. */
+/* Between these two, OTF2's errors become the conversion's failure and are not printed, and a file
+ * that passes `ulimit -f` does not end the process. */
 void conversion_begin(void);
 void conversion_end(void);
 

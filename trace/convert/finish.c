@@ -10,19 +10,20 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
-#include <unistd.h>
 
-#define LOCK_TRIES 600
+#define LOCK_PATIENCE 30000000000U
 #define LOCK_PAUSE 50000000
 
-int lock_journal_patiently(const struct output_folder *folder)
+bool lock_journal_patiently(const struct output_folder *folder, struct folder_lock *lock)
 {
-    int lock = lock_folder(folder->journal);
-    for (int i = 0; i < LOCK_TRIES && lock < 0 && errno == EWOULDBLOCK; i++) {
+    uint64_t deadline = trace_clock() + LOCK_PATIENCE;
+    while (!folder_lock_take(lock, folder->journal, folder->path, OUTPUT_CONVERSION_LOCK)) {
+        if (errno != EWOULDBLOCK || trace_clock() > deadline) {
+            return false;
+        }
         nanosleep(&(struct timespec){.tv_nsec = LOCK_PAUSE}, NULL);
-        lock = lock_folder(folder->journal);
     }
-    return lock;
+    return true;
 }
 
 /* Collective: true if no rank has failed. Afterwards they all have, or none. */
@@ -186,17 +187,12 @@ static void convert(const struct finished_job *job, char *outcome, size_t outcom
 
 void convert_at_finish(const struct finished_job *job, char *outcome, size_t outcome_size)
 {
-    bool is_first = job->peers->rank == 0;
-    bool must_wait = settings.convert == CONVERT_LATER || (is_first && job->journal_lock < 0);
-    if (!peers_largest(job->peers, must_wait)) {
+    if (!peers_largest(job->peers, settings.convert == CONVERT_LATER || job->must_wait)) {
         conversion_begin();
         convert(job, outcome, outcome_size);
         conversion_end();
-    } else if (is_first) {
+    } else if (job->peers->rank == 0) {
         snprintf(outcome, outcome_size, "journal kept: convert it with `mpiferry recover '%s'`",
                  job->folder->path);
-    }
-    if (job->journal_lock >= 0) {
-        close(job->journal_lock);
     }
 }

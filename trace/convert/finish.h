@@ -5,15 +5,15 @@
 #include "common/output_folder.h"
 #include "trace/convert/timing.h"
 
-/* Waits a while for a `recover` that is at work. Returns a descriptor, or -1. */
-int lock_journal_patiently(const struct output_folder *folder);
+/* Waits a while for a `recover` that is at work. */
+bool lock_journal_patiently(const struct output_folder *folder, struct folder_lock *lock);
 
 struct finished_job {
     const struct trace_peers *peers;
     const struct output_folder *folder;
     struct timing timing;
     uint64_t flags;
-    int journal_lock; /* rank 0's; it is closed */
+    bool must_wait; /* this rank knows why the conversion is to be left to `recover` */
 };
 
 /* Collective. The journals stay unless the result is in place. */

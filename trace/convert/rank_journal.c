@@ -202,7 +202,11 @@ void rank_journal_remove(const char *folder, int rank)
     unlink(path);
     format_path(path, "%s/" JOURNAL_RANK_FILE, folder, rank);
     unlink(path);
-    format_path(path, "%s/" JOURNAL_WARNING_TOKEN, folder);
-    unlink(path);
+    static const char *const tokens[] = {JOURNAL_WARNING_TOKEN, JOURNAL_CAP_TOKEN,
+                                         JOURNAL_FULL_TOKEN};
+    for (size_t i = 0; i < COUNT_OF(tokens); i++) {
+        format_path(path, "%s/%s", folder, tokens[i]);
+        unlink(path);
+    }
     rmdir(folder);
 }

@@ -102,10 +102,14 @@ static bool convert(const char *journal, const struct survey *survey, const char
     return true;
 }
 
-static bool prepare_elsewhere(const char *elsewhere)
+static bool prepare_elsewhere(const char *elsewhere, struct folder_lock *lock)
 {
     if (!make_folders(elsewhere)) {
         log_error("cannot make the folder '%s': %s", elsewhere, strerror(errno));
+        return false;
+    }
+    if (!output_folder_lock(elsewhere, lock) && errno == EWOULDBLOCK) {
+        log_error("a running job writes to '%s'; name another folder", elsewhere);
         return false;
     }
     return output_folder_clear(elsewhere);
@@ -150,21 +154,24 @@ bool recover_folder(const char *folder, const char *elsewhere)
     }
     char link[PATH_MAX];
     char journal[PATH_MAX];
-    bool is_found =
-        format_path(link, "%s/" OUTPUT_JOURNAL, folder) && realpath(link, journal) != NULL;
-    int lock = is_found ? lock_folder(journal) : -1;
-    if (lock < 0 && errno == EWOULDBLOCK) {
+    struct folder_lock lock;
+    bool is_locked =
+        format_path(link, "%s/" OUTPUT_JOURNAL, folder) && realpath(link, journal) != NULL &&
+        folder_lock_take(&lock, journal, elsewhere == NULL ? folder : NULL, OUTPUT_CONVERSION_LOCK);
+    if (!is_locked && errno == EWOULDBLOCK) {
         log_error("another process is converting '%s'; try again when it has finished", folder);
         return false;
     }
-    if (lock < 0) {
+    if (!is_locked) {
         return explain_missing_journal(folder, link, errno);
     }
     struct survey survey;
+    struct folder_lock target_lock = {0};
     bool ok = survey_journal(journal, &survey) &&
-              (elsewhere == NULL || prepare_elsewhere(elsewhere)) &&
+              (elsewhere == NULL || prepare_elsewhere(elsewhere, &target_lock)) &&
               convert(journal, &survey, elsewhere != NULL ? elsewhere : folder, elsewhere == NULL);
     free(survey.timings);
-    close(lock);
+    folder_lock_release(&target_lock);
+    folder_lock_release(&lock);
     return ok;
 }

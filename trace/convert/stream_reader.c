@@ -97,10 +97,12 @@ static void slide_window(struct stream_reader *reader)
 static bool give_up(struct stream_reader *reader, const char *fault)
 {
     uint64_t size = reader->header.committed;
-    rank_journal_damage(reader->journal, reader->name,
-                        "is %s: the last %" PRIu64 " of its %" PRIu64
-                        " bytes of records are left out",
-                        fault, size - reader->position, size);
+    if ((reader->journal->flags & RANK_TRUNCATED) == 0) {
+        rank_journal_damage(reader->journal, reader->name,
+                            "is %s: the last %" PRIu64 " of its %" PRIu64
+                            " bytes of records are left out",
+                            fault, size - reader->position, size);
+    }
     reader->position = size;
     reader->is_complete = false;
     return false;

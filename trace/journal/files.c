@@ -4,30 +4,39 @@
 #include "common/log.h"
 #include "common/settings.h"
 #include "trace/journal/reserve.h"
+#include "trace/journal/room.h"
+#include "trace/journal/truncation.h"
+#include "trace/journal/unmapped.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/fs.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static struct {
     const struct output_folder *folder;
     void (*on_change)(void);
     int rank;
+    int job_size;
     char rank_file[32];
     struct rank_header *header;
+    ino_t rank_inode; /* 0 if there is no file */
     uint64_t file_size_limit;
     _Atomic uint64_t flags;
     _Atomic uint64_t charged;
     atomic_bool is_open;
     atomic_int failure;
     bool may_warn;
-    bool has_token;
+    bool has_tokens;
 } journal;
+
+static const struct journal_mark first_mark = {JOURNAL_MAGIC, JOURNAL_FIRST_VERSION};
 
 static pthread_mutex_t definitions_lock = PTHREAD_MUTEX_INITIALIZER;
 static uint32_t defined[DEFINE_TYPE_COUNT];
@@ -41,13 +50,24 @@ static int open_file(const char *name, int flags)
                : -1;
 }
 
-static void warn_of_failure(void)
+static bool make_token(const char *name)
+{
+    int token = open_file(name, O_WRONLY | O_CREAT);
+    return token >= 0 && close(token) == 0;
+}
+
+/* True on one rank of the job. */
+static bool take_token(const char *name)
 {
     char token[PATH_MAX];
-    format_path(token, "%s/" JOURNAL_WARNING_TOKEN, journal.folder->journal);
-    if (!journal.has_token || unlink(token) == 0 || access(journal.folder->journal, W_OK) != 0) {
-        log_warning("recording stops, as '%s' takes no more: %s; the job goes on",
-                    journal.folder->journal, strerror(journal.failure));
+    format_path(token, "%s/%s", journal.folder->journal, name);
+    return !journal.has_tokens || unlink(token) == 0 || access(journal.folder->journal, W_OK) != 0;
+}
+
+static void warn_of_failure(void)
+{
+    if (take_token(JOURNAL_WARNING_TOKEN)) {
+        log_warning(OUTPUT_TAKES_NO_MORE, journal.folder->journal, strerror(journal.failure));
     }
 }
 
@@ -60,9 +80,33 @@ void journal_fail(int cause)
     }
     journal_add_flags(RANK_CUT_SHORT);
     journal.on_change();
+    if (settings.trace_limit == LIMIT_AUTO && (cause == EDQUOT || cause == ENOSPC)) {
+        /* The bound did not see this coming, and the program's next write would fail too. */
+        journal_add_flags(RANK_TRUNCATED);
+        truncate_records(journal.folder->journal, journal.rank);
+        make_token(JOURNAL_FULL_TOKEN);
+    }
     if (journal.may_warn) {
         warn_of_failure();
     }
+}
+
+static ino_t inode_of_rank_file(void)
+{
+    char path[PATH_MAX];
+    struct stat status;
+    format_path(path, "%s/%s", journal.folder->journal, journal.rank_file);
+    return stat(path, &status) == 0 ? status.st_ino : 0;
+}
+
+bool journal_is_in_place(void)
+{
+    if (journal.rank_inode == 0 || inode_of_rank_file() == journal.rank_inode) {
+        return true;
+    }
+    journal_fail(ENOENT);
+    errno = ENOENT;
+    return false;
 }
 
 void journal_open(const struct output_folder *folder, int rank, int job_size,
@@ -71,6 +115,7 @@ void journal_open(const struct output_folder *folder, int rank, int job_size,
     journal.folder = folder;
     journal.on_change = on_change;
     journal.rank = rank;
+    journal.job_size = job_size;
     journal.flags = journal.charged = 0;
     journal.failure = 0;
     journal.may_warn = false;
@@ -79,30 +124,33 @@ void journal_open(const struct output_folder *folder, int rank, int job_size,
     map_clear(&known_definitions);
 
     /* Passing the limit would raise SIGXFSZ, now or in the conversion. */
-    struct rlimit limit;
-    journal.file_size_limit = getrlimit(RLIMIT_FSIZE, &limit) == 0 ? limit.rlim_cur : UINT64_MAX;
+    journal.file_size_limit = file_size_limit();
 
     make_folders(folder->journal);
-    int token = open_file(JOURNAL_WARNING_TOKEN, O_WRONLY | O_CREAT);
-    journal.has_token = token >= 0 && close(token) == 0;
+    journal.has_tokens = make_token(JOURNAL_WARNING_TOKEN) && make_token(JOURNAL_CAP_TOKEN);
     snprintf(journal.rank_file, sizeof journal.rank_file, JOURNAL_RANK_FILE, rank);
+    journal.rank_inode = 0;
     journal.header = journal_map(journal.rank_file, JOURNAL_HEADER_SIZE, journal.header);
+    journal.rank_inode = inode_of_rank_file();
     journal_add_flags(0);
     reserve_start(folder->path, job_size);
 }
 
-void journal_allow_warning(void)
+void journal_begin(void)
 {
     journal.may_warn = true;
     if (journal.failure != 0) {
         warn_of_failure();
     }
+    room_start(journal.folder, journal.job_size);
 }
 
 void journal_close(void)
 {
+    unmapped_close();
     journal.is_open = false;
     journal_unmap(journal.header, JOURNAL_HEADER_SIZE);
+    room_stop();
     reserve_release();
 }
 
@@ -121,7 +169,13 @@ void journal_add_flags(uint64_t flags)
     journal.flags |= flags;
     if (journal.header != NULL) {
         journal.header->flags |= journal.flags;
+        unmapped_write_header(journal.header);
     }
+}
+
+bool journal_keeps_totals_only(void)
+{
+    return (journal.flags & (RANK_CAPPED | RANK_SUMMARY)) != 0;
 }
 
 static void *map_at(void *place, size_t size, int flags, int file)
@@ -131,11 +185,44 @@ static void *map_at(void *place, size_t size, int flags, int file)
     return mapping == MAP_FAILED ? NULL : mapping;
 }
 
-/* Space is reserved first, or a full disk would be SIGBUS. The file gets its name when it has its
- * mark, so that no reader takes it for a damaged one. */
+/* Without this, a write to a mapping on a full disk would be SIGBUS. Btrfs would still look for new
+ * room at each write, unless it is told to write in place. */
+static bool reserve_blocks(int file, size_t size)
+{
+    int flags;
+    if (ioctl(file, FS_IOC_GETFLAGS, &flags) == 0) {
+        flags |= FS_NOCOW_FL;
+        ioctl(file, FS_IOC_SETFLAGS, &flags);
+    }
+    while ((errno = posix_fallocate(file, 0, (off_t)size)) == EINTR) {
+    }
+    return errno == 0;
+}
+
+static void *map_or_stand_in(int file, const char *path, size_t size, void *place, bool is_reserved)
+{
+    void *memory = is_reserved ? map_at(place, size, MAP_SHARED, file) : NULL;
+    if (memory != NULL) {
+        return memory;
+    }
+    if (is_reserved && journal.rank == 0) {
+        LOG_WARNING_ONCE("the files in '%s' cannot be mapped: %s; they are written instead, so a "
+                         "job that is killed may lose its last half second",
+                         journal.folder->journal, strerror(errno));
+    }
+    memory = map_at(place, size, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+    if (memory != NULL) {
+        memcpy(memory, &first_mark, sizeof first_mark);
+        if (!unmapped_add(path, memory, size)) {
+            journal_fail(errno);
+        }
+    }
+    return memory;
+}
+
+/* The file gets its name when it has its mark, so that no reader takes it for a damaged one. */
 static void *map_new_file(const char *name, size_t size, void *place)
 {
-    const struct journal_mark mark = {JOURNAL_MAGIC, JOURNAL_FIRST_VERSION};
     char draft[PATH_MAX];
     char path[PATH_MAX];
     errno = EFBIG;
@@ -148,23 +235,24 @@ static void *map_new_file(const char *name, size_t size, void *place)
     if (file < 0) {
         return NULL;
     }
-    while ((errno = posix_fallocate(file, 0, (off_t)size)) == EINTR) {
-    }
-    bool ready = errno == 0 && write_at(file, &mark, sizeof mark, 0) && rename(draft, path) == 0;
-    void *mapping = ready ? map_at(place, size, MAP_SHARED, file) : NULL;
+    bool is_reserved = room_take_whole_file(size) && reserve_blocks(file, size);
+    bool ready = (is_reserved || (ftruncate(file, 0) == 0 && ftruncate(file, (off_t)size) == 0)) &&
+                 write_at(file, &first_mark, sizeof first_mark, 0) && rename(draft, path) == 0;
+    void *memory = ready ? map_or_stand_in(file, path, size, place, is_reserved) : NULL;
     int cause = errno;
     close(file);
     if (!ready) {
         unlink(draft);
     }
     errno = cause;
-    return mapping;
+    return memory;
 }
 
 void *journal_map(const char *name, size_t size, void *place)
 {
     int saved_errno = errno;
-    void *mapping = journal.is_open ? map_new_file(name, size, place) : NULL;
+    void *mapping =
+        journal.is_open && journal_is_in_place() ? map_new_file(name, size, place) : NULL;
     if (mapping == NULL) {
         journal_fail(errno);
         mapping = map_at(place, size, MAP_PRIVATE | MAP_ANONYMOUS, -1);
@@ -188,7 +276,9 @@ bool journal_write(const char *name, const void *bytes, size_t size, uint64_t of
     }
     int saved_errno = errno;
     errno = EFBIG;
-    int file = offset + size <= journal.file_size_limit ? open_file(name, O_WRONLY) : -1;
+    int file = offset + size <= journal.file_size_limit && journal_is_in_place()
+                   ? open_file(name, O_WRONLY)
+                   : -1;
     bool done = file >= 0 && write_at(file, bytes, size, offset);
     int cause = errno;
     if (file >= 0 && close(file) != 0 && done) {
@@ -202,18 +292,46 @@ bool journal_write(const char *name, const void *bytes, size_t size, uint64_t of
     return done;
 }
 
+static void cap(void)
+{
+    journal_add_flags(RANK_CAPPED);
+    journal.on_change();
+}
+
+static void take_room(uint64_t records, uint64_t definitions)
+{
+    enum room_left left = room_take(records, definitions);
+    if (left == ROOM_FOR_NOTHING) {
+        journal_fail(EFBIG);
+    } else if (left == ROOM_FOR_TOTALS && settings.record == RECORD_TRACE &&
+               (journal.flags & (RANK_CAPPED | RANK_CUT_SHORT)) == 0) {
+        cap();
+        if (take_token(JOURNAL_CAP_TOKEN)) {
+            log_warning("the timeline ends here and totals go on, as the trace has reached %s; "
+                        "--trace-limit sets another bound",
+                        room_was_short() ? "its share of the free disk" : "its default size");
+        }
+    }
+}
+
 void journal_charge(size_t size)
 {
     int saved_errno = errno;
-    uint64_t converted = (journal.charged += size) * JOURNAL_GROWTH;
-    if (settings.trace_limit != 0 && converted > settings.trace_limit &&
-        (journal.flags & RANK_CAPPED) == 0) {
-        journal_add_flags(RANK_CAPPED);
-        journal.on_change();
+    uint64_t charged = journal.charged += size;
+    uint64_t converted = charged * JOURNAL_GROWTH;
+    bool is_auto = settings.trace_limit == LIMIT_AUTO;
+    if (is_auto) {
+        take_room(size, 0);
+    } else if (settings.trace_limit != 0 && converted > settings.trace_limit &&
+               (journal.flags & RANK_CAPPED) == 0) {
+        cap();
     }
     if (converted > journal.file_size_limit) {
         journal_fail(EFBIG);
-    } else if (journal.failure == 0 && !reserve_cover(converted)) {
+    } else if (is_auto && charged % JOURNAL_BLOCK_SIZE < size &&
+               folder_holds(journal.folder->journal, JOURNAL_FULL_TOKEN)) {
+        journal_fail(EDQUOT);
+    } else if (!is_auto && journal.failure == 0 && !reserve_cover(converted)) {
         journal_fail(errno);
     }
     errno = saved_errno;
@@ -237,6 +355,10 @@ static uint32_t append(const struct journal_definition *definition, const void *
         (definition->size == 0 ||
          journal_write(journal.rank_file, payload, definition->size, at + sizeof *definition))) {
         journal.header->committed += sizeof *definition + definition->size;
+        unmapped_write_header(journal.header);
+        int saved_errno = errno;
+        take_room(0, sizeof *definition + definition->size);
+        errno = saved_errno;
     }
     return defined[definition->type]++;
 }

@@ -12,10 +12,14 @@
 void journal_open(const struct output_folder *folder, int rank, int job_size,
                   void (*on_change)(void));
 
-/* Once every rank has opened its journal, one of them can speak for all. */
-void journal_allow_warning(void);
+/* Once every rank has opened its journal, they can share the disk out, and one can speak for all.
+ */
+void journal_begin(void);
 
 void journal_close(void);
+
+/* False, and the journal fails, if it has been moved or removed: its names may be another job's. */
+bool journal_is_in_place(void);
 
 int journal_rank(void);
 uint64_t journal_flags(void);
@@ -24,8 +28,9 @@ void journal_add_flags(uint64_t flags);
 /* Ends the recording, for a cause given as an errno. */
 void journal_fail(int cause);
 
-/* Maps `size` bytes of a new file, which starts with a mark, at `place` unless that is null. If
- * that fails, so does the journal, and plain memory stands in. Null if there is none. */
+/* Maps `size` bytes of a new file, which starts with a mark, at `place` unless that is null. Plain
+ * memory stands in for a file that cannot be mapped, and for one that cannot be made, which makes
+ * the journal fail. Null if there is none. */
 void *journal_map(const char *name, size_t size, void *place);
 
 /* Swaps a mapping for plain memory, so that a thread that still writes to it does no harm. */
@@ -34,8 +39,11 @@ void journal_unmap(void *mapping, size_t size);
 /* False if the journal has failed. */
 bool journal_write(const char *name, const void *bytes, size_t size, uint64_t offset);
 
-/* Counts bytes that are about to be recorded against the user's limit and the disk's. */
+/* Counts bytes of records that are about to be recorded against the user's limit and the disk's. */
 void journal_charge(size_t size);
+
+/* True if no event will ever be recorded again, but for the ends of what has begun. */
+bool journal_keeps_totals_only(void);
 
 /* Returns the definition's number among those of its type. `values` has four, or is null. */
 uint32_t journal_define(enum definition_type type, const uint64_t *values, const void *payload,

@@ -19,8 +19,12 @@
 #define JOURNAL_THREAD_FILE "%d.%u.thread"
 #define JOURNAL_TOTALS_FILE "%d.%u.totals"
 
-/* The rank that removes this file gives the job's one warning. Removing needs no disk space. */
+/* The rank that removes one of these gives the job's one warning, of a failure or of the end of the
+ * timeline. Removing needs no disk space. */
 #define JOURNAL_WARNING_TOKEN "unwarned"
+#define JOURNAL_CAP_TOKEN "uncapped"
+/* Tells the other ranks that one has run into a quota, which they cannot see coming. */
+#define JOURNAL_FULL_TOKEN "full"
 
 #define JOURNAL_HEADER_SIZE 4096
 #define JOURNAL_BLOCK_SIZE 131072
@@ -44,6 +48,7 @@ enum rank_flag {
     RANK_FILTERED = 1 << 3,
     RANK_CUT_SHORT = 1 << 4, /* some of what happened is missing, against the user's wish */
     RANK_SUMMARY = 1 << 5,
+    RANK_TRUNCATED = 1 << 6, /* it has cut its files of records, to give the program the room */
 };
 
 struct rank_header {

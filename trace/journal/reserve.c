@@ -1,10 +1,11 @@
 #include "trace/journal/reserve.h"
 
+#include "common/files.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 /* For definitions, and for the events that end what has begun. */
@@ -28,9 +29,7 @@ void reserve_start(const char *folder, int job_size)
 
 static bool room_is_plentiful(uint64_t size)
 {
-    struct statvfs disk;
-    return statvfs(output, &disk) != 0 || disk.f_blocks == 0 ||
-           disk.f_bavail * disk.f_frsize > PLENTY + SAFETY_FACTOR * ranks * size;
+    return free_bytes(output, 0) > PLENTY + SAFETY_FACTOR * ranks * size;
 }
 
 static bool hold(uint64_t size)

@@ -1,6 +1,7 @@
 #include "trace/journal/stream.h"
 
 #include "trace/journal/files.h"
+#include "trace/journal/unmapped.h"
 
 #define MAPPED_SIZE (JOURNAL_HEADER_SIZE + JOURNAL_BLOCK_SIZE)
 /* Small, so that limits are kept closely; large enough for its cost to vanish. */
@@ -40,6 +41,7 @@ bool stream_make_room(struct stream *stream)
         /* A reader that sees this unchanged after copying the block has a true copy. */
         atomic_store(&stream->header->written, stream->committed);
         atomic_thread_fence(memory_order_seq_cst);
+        unmapped_write_header(stream->header);
         stream->next = block;
     }
     journal_charge(CHARGE_WORDS * sizeof *block);

@@ -260,6 +260,20 @@ def test_call_sites_in_the_program_and_in_a_plugin_that_is_gone(rehearsal):
     assert barrier_sites(rehearsal, call_sites=0) == [None, None]
 
 
+def test_more_call_sites_than_the_cache_holds_are_looked_up_once(rehearsal):
+    first, again = map(int, rehearsal.run(1, "many_sites", 70000).split()[:2])
+    assert again < first / 5
+    assert "280004 events" in verify(rehearsal.build, rehearsal.trace)
+
+
+def test_the_trace_grows_no_faster_than_the_number_of_streams(rehearsal):
+    sizes = []
+    for count in (100, 1000):
+        rehearsal.run(2, "many_streams", count, output=str(count))
+        sizes.append(sum(path.stat().st_size for path in rehearsal.folder.glob(f"{count}/*/*")))
+    assert 0 < sizes[1] < 12 * sizes[0]
+
+
 def test_deeper_stacks(rehearsal):
     barrier_sites(rehearsal, call_sites=2)
     parents = {c["Region"]: c["Parent"] for c in definitions(rehearsal.trace, "CALLING_CONTEXT")}

@@ -5,12 +5,18 @@
 #include "trace/recorder.h"
 
 #include <link.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #define LONGEST_BUILD_ID 64
+
+/* One more than a module's number, by where and when it was loaded. Finding a path can mean reading
+ * all of the process's mappings. */
+static struct map numbers;
+static pthread_mutex_t numbers_lock = PTHREAD_MUTEX_INITIALIZER;
 
 struct search {
     uintptr_t address;
@@ -117,18 +123,35 @@ static void find_path(const char *name, uintptr_t address, char path[PATH_MAX])
     fclose(maps);
 }
 
+static uint32_t define_module(const struct dl_phdr_info *module, uintptr_t address)
+{
+    char payload[LONGEST_BUILD_ID + PATH_MAX];
+    size_t id_size = copy_build_id(module, payload);
+    find_path(module->dlpi_name, address, payload + id_size);
+    return journal_define_once(DEFINE_MODULE, (uint64_t[4]){id_size}, payload,
+                               id_size + strlen(payload + id_size) + 1);
+}
+
+void modules_start(void)
+{
+    map_clear(&numbers);
+}
+
 struct site_frame module_frame_of(const void *address)
 {
     struct dl_phdr_info module;
     if (!find_module(address, &module)) {
         return (struct site_frame){TRACE_NO_ID, (uintptr_t)address};
     }
-    char payload[LONGEST_BUILD_ID + PATH_MAX];
-    size_t id_size = copy_build_id(&module, payload);
-    find_path(module.dlpi_name, (uintptr_t)address - 1, payload + id_size);
-    uint32_t number = journal_define_once(DEFINE_MODULE, (uint64_t[4]){id_size}, payload,
-                                          id_size + strlen(payload + id_size) + 1);
-    return (struct site_frame){number, (uintptr_t)address - module.dlpi_addr};
+    uint64_t key = hash_number((uintptr_t)module.dlpi_phdr, module.dlpi_subs);
+    pthread_mutex_lock(&numbers_lock);
+    uintptr_t known = (uintptr_t)map_get(&numbers, key);
+    if (known == 0) {
+        known = (uintptr_t)define_module(&module, (uintptr_t)address - 1) + 1;
+        map_put(&numbers, key, (void *)known);
+    }
+    pthread_mutex_unlock(&numbers_lock);
+    return (struct site_frame){known - 1, (uintptr_t)address - module.dlpi_addr};
 }
 
 uint64_t module_unloads(void)

@@ -12,6 +12,9 @@ enum module_role {
 
 enum module_role module_role_of(const void *address);
 
+/* For a new journal. */
+void modules_start(void);
+
 /* Writes the module to the journal if it is new there. */
 struct site_frame module_frame_of(const void *address);
 

@@ -26,6 +26,10 @@
 
 _Atomic uint64_t site_cache[1 << SITE_CACHE_BITS];
 static _Atomic uint64_t cached_at_unloads;
+/* What the cache has no place for: one more than the site, by key. */
+static struct map overflow;
+static pthread_mutex_t overflow_lock = PTHREAD_MUTEX_INITIALIZER;
+static atomic_bool has_overflow;
 
 static int (*unwind)(void **frames, int most);
 
@@ -47,11 +51,15 @@ static void empty_cache(void)
             site_cache[i] = 0;
         }
     }
+    pthread_mutex_lock(&overflow_lock);
+    map_clear(&overflow);
+    pthread_mutex_unlock(&overflow_lock);
 }
 
 void sites_start(void)
 {
     empty_cache();
+    modules_start();
 }
 
 static uint32_t recall(uint64_t key)
@@ -65,7 +73,13 @@ static uint32_t recall(uint64_t key)
             return (uint16_t)entry;
         }
     }
-    return TRACE_NO_ID;
+    if (!has_overflow) {
+        return TRACE_NO_ID;
+    }
+    pthread_mutex_lock(&overflow_lock);
+    uintptr_t known = (uintptr_t)map_get(&overflow, key);
+    pthread_mutex_unlock(&overflow_lock);
+    return known != 0 ? (uint32_t)(known - 1) : TRACE_NO_ID;
 }
 
 static void remember(uint64_t key, uint32_t site)
@@ -74,13 +88,17 @@ static void remember(uint64_t key, uint32_t site)
     if (atomic_exchange(&cached_at_unloads, unloads) != unloads) {
         empty_cache();
     }
-    for (size_t i = 0; i < MOST_PROBES; i++) {
+    for (size_t i = 0; i < MOST_PROBES && site < MOST_CACHED_SITES; i++) {
         uint64_t unused = 0;
         if (atomic_compare_exchange_strong(&site_cache[(site_home(key) + i) % COUNT_OF(site_cache)],
                                            &unused, key << SITE_NUMBER_BITS | site)) {
             return;
         }
     }
+    pthread_mutex_lock(&overflow_lock);
+    map_put(&overflow, key, (void *)((uintptr_t)site + 1));
+    has_overflow = true;
+    pthread_mutex_unlock(&overflow_lock);
 }
 
 static uint32_t define_site(uint64_t key, void *const *addresses, int count, bool from_cuda)
@@ -91,9 +109,7 @@ static uint32_t define_site(uint64_t key, void *const *addresses, int count, boo
     }
     uint32_t site = journal_define_once(DEFINE_SITE, (uint64_t[4]){settings.call_sites, from_cuda},
                                         frames, (size_t)count * sizeof *frames);
-    if (site < MOST_CACHED_SITES) {
-        remember(key, site);
-    }
+    remember(key, site);
     return site;
 }
 

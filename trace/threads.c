@@ -17,6 +17,8 @@ THREAD_LOCAL struct thread_recorder *this_thread;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct thread_recorder *_Atomic recorders;
+static struct thread_recorder *idle_recorders;
+static unsigned recorder_count;
 static pthread_key_t exit_hook;
 static bool has_exit_hook;
 
@@ -31,7 +33,8 @@ static void detach(void *recorder)
         thread_end_polls(self);
         this_thread = NULL;
         pthread_mutex_lock(&lock);
-        self->is_taken = false;
+        self->next_idle = idle_recorders;
+        idle_recorders = self;
         pthread_mutex_unlock(&lock);
     }
 }
@@ -71,17 +74,15 @@ static struct thread_recorder *create(unsigned index)
 struct thread_recorder *thread_attach(void)
 {
     pthread_mutex_lock(&lock);
-    struct thread_recorder *_Atomic *link = &recorders;
-    unsigned index = 0;
-    for (; *link != NULL && (*link)->is_taken; link = &(*link)->next) {
-        index++;
+    if (idle_recorders != NULL) {
+        this_thread = idle_recorders;
+        idle_recorders = this_thread->next_idle;
+    } else if ((this_thread = create(recorder_count)) != NULL) {
+        recorder_count++;
+        this_thread->next = recorders;
+        recorders = this_thread;
     }
-    if (*link == NULL) {
-        *link = create(index);
-    }
-    this_thread = *link;
     if (this_thread != NULL) {
-        this_thread->is_taken = true;
         has_exit_hook = has_exit_hook || pthread_key_create(&exit_hook, detach) == 0;
         if (has_exit_hook) {
             pthread_setspecific(exit_hook, this_thread);

@@ -34,7 +34,7 @@ struct thread_recorder {
     struct arrival arrivals[SHAPE_SLOTS];
     struct call_frame frames[DEEPEST_CALL];
     unsigned index;
-    bool is_taken;
+    struct thread_recorder *next_idle;
     struct thread_recorder *_Atomic next;
 };
 

@@ -364,6 +364,23 @@ static __attribute__((noinline)) void inner_function(void)
     barrier(); /* site: inner */
 }
 
+/* Argument: how many. Bytes of this program's code stand for them. Prints the CPU time of the first
+ * calls from all, and of the next. */
+SCENE(many_sites)
+{
+    extern const char etext[];
+    struct trace_call call = {.function = BARRIER, .comm = TRACE_NO_ID, .device = -1};
+    for (int round = 0; round < 2; round++) {
+        clock_t before = clock();
+        for (long i = 0; i < number_argument(0); i++) {
+            call.caller = (const void *)((uintptr_t)etext - (uintptr_t)i);
+            trace_enter(&call);
+            trace_leave(PATH_NONE);
+        }
+        printf("%ld\n", (long)(clock() - before));
+    }
+}
+
 /* Argument: the plug-in. */
 SCENE(call_sites)
 {

@@ -131,7 +131,7 @@ void rank_conversion_begin(struct rank_conversion *conversion, const struct conv
 }
 
 static void write_local_definitions(struct rank_conversion *conversion, OTF2_LocationRef location,
-                                    const struct renumbering *to_job)
+                                    bool is_stream, const struct renumbering *to_job)
 {
     static const struct {
         enum entry_kind kind;
@@ -148,7 +148,9 @@ static void write_local_definitions(struct rank_conversion *conversion, OTF2_Loc
     }
     for (size_t i = 0; i < COUNT_OF(mapped); i++) {
         enum entry_kind kind = mapped[i].kind;
-        size_t count = conversion->own_counts[kind];
+        /* Streams may be many, and the table of strings has a name for each. */
+        bool is_used = !is_stream || kind == ENTRY_REGION || kind == ENTRY_WINDOW;
+        size_t count = is_used ? conversion->own_counts[kind] : 0;
         const uint32_t *numbers = to_job->numbers + to_job->first[kind];
         /* Null for a map that changes nothing. */
         OTF2_IdMap *map =
@@ -190,7 +192,8 @@ void rank_conversion_complete(struct rank_conversion *conversion, const struct r
     OTF2_Archive_OpenDefFiles(archive);
     for (uint32_t i = 0; i < conversion->timeline.locations.count && conversion_failure == 0; i++) {
         OTF2_LocationRef location = location_of((uint32_t)conversion->journal.rank, i);
-        write_local_definitions(conversion, location, to_job);
+        bool is_stream = conversion->timeline.locations.items[i].context_name != TRACE_NO_ID;
+        write_local_definitions(conversion, location, is_stream, to_job);
         hand_over(conversion, location, "evt");
         hand_over(conversion, location, "def");
     }

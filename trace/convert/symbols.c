@@ -1,5 +1,7 @@
 #include "trace/convert/symbols.h"
 
+#include "trace/convert/range_index.h"
+
 #include <dlfcn.h>
 #include <dwarf.h>
 #include <elfutils/libdwfl.h>
@@ -18,14 +20,17 @@
     X(dwfl_report_end)                                                                             \
     X(dwfl_build_id_find_debuginfo)                                                                \
     X(dwfl_module_build_id)                                                                        \
-    X(dwfl_module_addrinfo)                                                                        \
+    X(dwfl_module_getsymtab)                                                                       \
+    X(dwfl_module_getsym_info)                                                                     \
     X(dwfl_module_addrdie)                                                                         \
     X(dwfl_module_nextcu)                                                                          \
     X(dwarf_haspc)                                                                                 \
     X(dwarf_getsrc_die)                                                                            \
     X(dwarf_linesrc)                                                                               \
     X(dwarf_lineno)                                                                                \
-    X(dwarf_getscopes)                                                                             \
+    X(dwarf_ranges)                                                                                \
+    X(dwarf_child)                                                                                 \
+    X(dwarf_siblingof)                                                                             \
     X(dwarf_tag)                                                                                   \
     X(dwarf_attr_integrate)                                                                        \
     X(dwarf_formstring)
@@ -35,9 +40,14 @@ static struct {
     LIBDW_FUNCTIONS(DECLARE)
 } dw;
 
+/* libdw would go through all symbols, units or functions for each address, so each of those gets an
+ * index when it is first needed. One that memory is short for just lacks some. */
 struct opened_module {
     Dwfl *session;
     Dwfl_Module *module; /* null if the file is gone, or no longer the one that ran */
+    struct range_index symbols;
+    struct range_index units;
+    struct map functions; /* a struct range_index for each unit */
 };
 
 static struct map opened_modules;
@@ -93,7 +103,7 @@ static bool is_same_build(Dwfl_Module *file, const struct definition *module)
                            memcmp(id, module->payload, (size_t)size) == 0;
 }
 
-static Dwfl_Module *open_module(const struct definition *module)
+static struct opened_module *open_module(const struct definition *module)
 {
     /* Unlike libdw's standard finder, this one looks only on the local disk: no debuginfod. */
     static Dwfl_Callbacks finders;
@@ -101,7 +111,7 @@ static Dwfl_Module *open_module(const struct definition *module)
 
     struct opened_module *opened = map_get(&opened_modules, module->head.check);
     if (opened != NULL) {
-        return opened->module;
+        return opened;
     }
     opened = calloc(1, sizeof *opened);
     if (opened == NULL || !map_put(&opened_modules, module->head.check, opened)) {
@@ -115,12 +125,20 @@ static Dwfl_Module *open_module(const struct definition *module)
         dw.dwfl_report_end(opened->session, NULL, NULL);
         opened->module = file != NULL && is_same_build(file, module) ? file : NULL;
     }
-    return opened->module;
+    return opened;
+}
+
+static void free_ranges(void *index)
+{
+    free(((struct range_index *)index)->ranges.items);
 }
 
 static void close_module(void *value)
 {
     struct opened_module *opened = value;
+    free_ranges(&opened->symbols);
+    free_ranges(&opened->units);
+    map_free_all(&opened->functions, free_ranges);
     dw.dwfl_end(opened->session);
 }
 
@@ -136,19 +154,83 @@ static void name_function(struct source_place *place, const char *name)
     free(demangled);
 }
 
-static Dwarf_Die *find_unit(Dwfl_Module *module, Dwarf_Addr address, Dwarf_Addr *bias)
+static const char *find_symbol(struct opened_module *opened, Dwarf_Addr address)
 {
-    Dwarf_Die *unit = dw.dwfl_module_addrdie(module, address, bias);
-    if (unit != NULL && dw.dwarf_haspc(unit, address - *bias) > 0) {
-        return unit;
+    struct range_index *index = &opened->symbols;
+    if (!index->is_sorted) {
+        for (int i = dw.dwfl_module_getsymtab(opened->module); i-- > 1;) {
+            GElf_Sym symbol;
+            GElf_Addr start;
+            const char *name =
+                dw.dwfl_module_getsym_info(opened->module, i, &symbol, &start, NULL, NULL, NULL);
+            if (name == NULL || symbol.st_size == 0 || symbol.st_shndx == SHN_UNDEF ||
+                GELF_ST_TYPE(symbol.st_info) == STT_TLS) {
+                continue;
+            }
+            /* Of several names, the first global one. */
+            unsigned binding = GELF_ST_BIND(symbol.st_info);
+            uint64_t precedence =
+                pack_halves(~(uint32_t)i, (binding != STB_LOCAL) + (binding == STB_GLOBAL));
+            (void)ARRAY_PUSH(&index->ranges, (struct address_range){start, start + symbol.st_size,
+                                                                    precedence, .name = name});
+        }
+        range_index_sort(index);
     }
-    /* Clang writes no index of addresses. */
-    for (unit = NULL; (unit = dw.dwfl_module_nextcu(module, unit, bias)) != NULL;) {
-        if (dw.dwarf_haspc(unit, address - *bias) > 0) {
-            break;
+    const struct address_range *found = range_index_find(index, address);
+    return found != NULL ? found->name : NULL;
+}
+
+static void add_ranges(struct range_index *index, Dwarf_Die *entry, uint64_t depth)
+{
+    Dwarf_Addr base;
+    struct address_range range = {.precedence = depth, .entry = *entry};
+    for (ptrdiff_t at = 0;
+         (at = dw.dwarf_ranges(entry, at, &base, &range.start, &range.end)) > 0;) {
+        /* Code that the linker dropped is said to start at 0. */
+        if (range.start != 0) {
+            (void)ARRAY_PUSH(&index->ranges, range);
         }
     }
-    return unit;
+}
+
+static bool find_unit(struct opened_module *opened, Dwarf_Addr address, Dwarf_Die *unit,
+                      Dwarf_Addr *bias)
+{
+    Dwarf_Die *listed = dw.dwfl_module_addrdie(opened->module, address, bias);
+    if (listed != NULL && dw.dwarf_haspc(listed, address - *bias) > 0) {
+        *unit = *listed;
+        return true;
+    }
+    /* Clang writes no index of addresses. */
+    listed = dw.dwfl_module_nextcu(opened->module, NULL, bias);
+    if (listed == NULL) {
+        return false;
+    }
+    if (!opened->units.is_sorted) {
+        for (Dwarf_Addr same; listed != NULL;
+             listed = dw.dwfl_module_nextcu(opened->module, listed, &same)) {
+            add_ranges(&opened->units, listed, 0);
+        }
+        range_index_sort(&opened->units);
+    }
+    const struct address_range *found = range_index_find(&opened->units, address - *bias);
+    if (found != NULL) {
+        *unit = found->entry;
+    }
+    return found != NULL;
+}
+
+static void add_functions(struct range_index *index, Dwarf_Die *parent, uint64_t depth)
+{
+    Dwarf_Die entry;
+    for (int end = dw.dwarf_child(parent, &entry); end == 0;
+         end = dw.dwarf_siblingof(&entry, &entry)) {
+        int tag = dw.dwarf_tag(&entry);
+        if (tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine) {
+            add_ranges(index, &entry, depth);
+        }
+        add_functions(index, &entry, depth + 1);
+    }
 }
 
 static const char *text_of(Dwarf_Die *entry, unsigned attribute_name)
@@ -158,24 +240,31 @@ static const char *text_of(Dwarf_Die *entry, unsigned attribute_name)
 }
 
 /* The line may be in a function that was inlined, which no symbol names. */
-static void find_function(Dwarf_Die *unit, Dwarf_Addr address, struct source_place *place)
+static void find_function(struct opened_module *opened, Dwarf_Die *unit, Dwarf_Addr address,
+                          struct source_place *place)
 {
-    Dwarf_Die *scopes = NULL;
-    int count = dw.dwarf_getscopes(unit, address, &scopes);
-    for (int i = 0; i < count; i++) {
-        int tag = dw.dwarf_tag(&scopes[i]);
-        if (tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine) {
-            const char *name = text_of(&scopes[i], DW_AT_linkage_name);
-            if (name == NULL || strncmp(name, "_Z", 2) != 0) {
-                name = text_of(&scopes[i], DW_AT_name);
-            }
-            if (name != NULL) {
-                name_function(place, name);
-            }
-            break;
+    struct range_index *index = map_get(&opened->functions, (uintptr_t)unit->addr);
+    if (index == NULL) {
+        index = calloc(1, sizeof *index);
+        if (index == NULL || !map_put(&opened->functions, (uintptr_t)unit->addr, index)) {
+            free(index);
+            return;
         }
+        add_functions(index, unit, 0);
+        range_index_sort(index);
     }
-    free(count > 0 ? scopes : NULL);
+    const struct address_range *found = range_index_find(index, address);
+    if (found == NULL) {
+        return;
+    }
+    Dwarf_Die function = found->entry;
+    const char *name = text_of(&function, DW_AT_linkage_name);
+    if (name == NULL || strncmp(name, "_Z", 2) != 0) {
+        name = text_of(&function, DW_AT_name);
+    }
+    if (name != NULL) {
+        name_function(place, name);
+    }
 }
 
 static void find_line(Dwarf_Die *unit, Dwarf_Addr address, struct source_place *place)
@@ -201,20 +290,18 @@ void symbols_locate(const struct definition *module, uint64_t return_offset,
     snprintf(place->function, sizeof place->function, "%s+0x%" PRIx64, basename(path), address);
     snprintf(place->file, sizeof place->file, "%s+0x%" PRIx64, path, address);
     place->line = 0;
-    Dwfl_Module *file = module != NULL && load_libdw() ? open_module(module) : NULL;
-    if (file == NULL) {
+    struct opened_module *opened = module != NULL && load_libdw() ? open_module(module) : NULL;
+    if (opened == NULL || opened->module == NULL) {
         return;
     }
-    GElf_Off offset;
-    GElf_Sym symbol;
-    const char *name = dw.dwfl_module_addrinfo(file, address, &offset, &symbol, NULL, NULL, NULL);
-    if (name != NULL && offset < symbol.st_size) {
+    const char *name = find_symbol(opened, address);
+    if (name != NULL) {
         name_function(place, name);
     }
     Dwarf_Addr bias;
-    Dwarf_Die *unit = find_unit(file, address, &bias);
-    if (unit != NULL) {
-        find_function(unit, address - bias, place);
-        find_line(unit, address - bias, place);
+    Dwarf_Die unit;
+    if (find_unit(opened, address, &unit, &bias)) {
+        find_function(opened, &unit, address - bias, place);
+        find_line(&unit, address - bias, place);
     }
 }

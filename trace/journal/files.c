@@ -3,6 +3,7 @@
 #include "common/files.h"
 #include "common/log.h"
 #include "common/settings.h"
+#include "common/smaller.h"
 #include "trace/journal/reserve.h"
 #include "trace/journal/room.h"
 #include "trace/journal/truncation.h"
@@ -348,12 +349,28 @@ static struct journal_definition describe(enum definition_type type, const uint6
     return definition;
 }
 
+/* Most are small, and each write opens the file. */
+static bool write_definition(const struct journal_definition *definition, const void *payload,
+                             uint64_t at)
+{
+    struct {
+        struct journal_definition head;
+        char payload[256];
+    } start = {.head = *definition};
+    size_t size = smaller(definition->size, sizeof start.payload);
+    if (size > 0) {
+        memcpy(start.payload, payload, size);
+    }
+    return journal_write(journal.rank_file, &start, sizeof *definition + size, at) &&
+           (size == definition->size ||
+            journal_write(journal.rank_file, (const char *)payload + size, definition->size - size,
+                          at + sizeof start));
+}
+
 static uint32_t append(const struct journal_definition *definition, const void *payload)
 {
     uint64_t at = journal.header != NULL ? JOURNAL_HEADER_SIZE + journal.header->committed : 0;
-    if (at != 0 && journal_write(journal.rank_file, definition, sizeof *definition, at) &&
-        (definition->size == 0 ||
-         journal_write(journal.rank_file, payload, definition->size, at + sizeof *definition))) {
+    if (at != 0 && write_definition(definition, payload, at)) {
         journal.header->committed += sizeof *definition + definition->size;
         unmapped_write_header(journal.header);
         int saved_errno = errno;

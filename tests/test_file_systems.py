@@ -35,12 +35,16 @@ def test_jobs_that_start_together_get_a_folder_each(rehearsal, build, after_a_cr
     if after_a_crash:
         rehearsal.leave_dead_job(1, 1)
     variables = build.environment() | rehearsal.variables(**rehearsal.file_system(LOCKS="none"))
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     jobs = [
-        subprocess.Popen([rehearsal.program, "1", "hangs", str(count)], env=variables, **pipes)
+        subprocess.Popen(
+            [rehearsal.program, "1", "hangs", str(count)],
+            env=variables,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+        )
         for count in range(2, 8)
     ]
-    assert [job.stdout.readline() for job in jobs] == [b"waiting\n"] * 6
+    assert [job.stdout and job.stdout.readline() for job in jobs] == [b"waiting\n"] * 6
     for job in jobs:
         job.communicate()
     folders = [rehearsal.trace, *rehearsal.trace.glob("concurrent-*")]

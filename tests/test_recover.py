@@ -11,7 +11,17 @@ import tarfile
 
 import pytest
 from harness import ROOT, wait_until
-from rehearsal import JOURNAL, calls, contents, gaps, on_small_disk, sent_tags, site, summary_rows, total
+from rehearsal import (
+    JOURNAL,
+    calls,
+    contents,
+    gaps,
+    on_small_disk,
+    sent_tags,
+    site,
+    summary_rows,
+    total,
+)
 from traces import events, otf2_print, verify
 
 HEADER = 4096

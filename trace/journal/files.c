@@ -318,7 +318,7 @@ static void take_room(uint64_t records, uint64_t definitions)
 void journal_charge(size_t size)
 {
     int saved_errno = errno;
-    uint64_t charged = journal.charged += size;
+    uint64_t charged = atomic_fetch_add(&journal.charged, size) + size;
     uint64_t converted = charged * JOURNAL_GROWTH;
     bool is_auto = settings.trace_limit == LIMIT_AUTO;
     if (is_auto) {

@@ -11,7 +11,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import pytest
 from harness import ROOT, SANITIZER, Build, Word
 from traces import Record, events, otf2_print, properties
 
@@ -92,16 +91,6 @@ class Rehearsal:
 
     def recover(self, *more: Word) -> subprocess.CompletedProcess[str]:
         return self.build.mpiferry("recover", self.trace, *more)
-
-
-def on_small_disk(build: Build, folder: Path, options: str, then: str = "true") -> list[Word]:
-    """Words that run a command with a tmpfs at `folder`/disk, and copy that to `folder`/saved."""
-    (folder / "disk").mkdir()
-    mount = ["unshare", "-rm", "sh", "-c"]
-    script = f"mount -t tmpfs -o {options} none disk"
-    if build.run(*mount, script, cwd=folder).returncode != 0:
-        pytest.skip("cannot mount a small file system in a namespace here")
-    return [*mount, f'{script} && {{ ({then} && "$@"); s=$?; cp -a disk saved; exit $s; }}', "sh"]
 
 
 def sent_tags(trace: Path, rank: int = 0) -> list[int]:

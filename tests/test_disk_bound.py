@@ -4,7 +4,8 @@ import re
 import shutil
 
 import pytest
-from rehearsal import JOURNAL, gaps, on_small_disk, sent_tags, summary_rows, total
+from rehearsal import JOURNAL, gaps, sent_tags, summary_rows, total
+from small_disk import on_small_disk
 from traces import otf2_print, verify
 
 MIB = 2**20

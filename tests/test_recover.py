@@ -11,17 +11,8 @@ import tarfile
 
 import pytest
 from harness import ROOT, wait_until
-from rehearsal import (
-    JOURNAL,
-    calls,
-    contents,
-    gaps,
-    on_small_disk,
-    sent_tags,
-    site,
-    summary_rows,
-    total,
-)
+from rehearsal import JOURNAL, calls, contents, gaps, sent_tags, site, summary_rows, total
+from small_disk import on_small_disk
 from traces import events, otf2_print, verify
 
 HEADER = 4096

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 from harness import SANITIZER
-from rehearsal import calls, on_small_disk
+from rehearsal import calls
+from small_disk import on_small_disk
 
 UNNAMED = {"MPIFERRY_OUTPUT": ""}
 NO_LEAK_CHECK = {"ASAN_OPTIONS": "detect_leaks=0"}  # the MPIs leak

@@ -133,10 +133,13 @@ static bool make_subfolder(const char *parent, const char *name, char path[PATH_
 static bool holds_our_summary(const char *folder)
 {
     char path[PATH_MAX];
-    char start[sizeof OUTPUT_SUMMARY_MARK];
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    char start[sizeof byte_order_mark + sizeof OUTPUT_SUMMARY_MARK];
     format_path(path, "%s/" OUTPUT_SUMMARY, folder);
     read_text(path, start, sizeof start);
-    return strcmp(start, OUTPUT_SUMMARY_MARK) == 0;
+    size_t skipped =
+        strncmp(start, byte_order_mark, strlen(byte_order_mark)) == 0 ? strlen(byte_order_mark) : 0;
+    return strncmp(start + skipped, OUTPUT_SUMMARY_MARK, strlen(OUTPUT_SUMMARY_MARK)) == 0;
 }
 
 static bool is_location_file(const char *name)

@@ -9,6 +9,7 @@ BOTTOM_UP = [
     "include",
     "common",
     "trace",
+    "intercept/loader",
     "intercept/cuda",
     "intercept/mpi",
     "intercept/stage",

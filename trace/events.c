@@ -114,6 +114,15 @@ void trace_send(const struct trace_message *message)
     note_start(EVENT_SEND, message, false);
 }
 
+void trace_send_refused(void)
+{
+    struct thread_recorder *self = in_recorded_call();
+    if (self != NULL) {
+        self->stream.header->mark.version = JOURNAL_VERSION;
+        thread_append(self, EVENT_SEND_REFUSED, 0, NULL, 0);
+    }
+}
+
 void trace_receive(const struct trace_message *message)
 {
     struct thread_recorder *self = in_recorded_call();

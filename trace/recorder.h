@@ -98,6 +98,7 @@ struct trace_message {
 };
 
 void trace_send(const struct trace_message *message);
+void trace_send_refused(void); /* the MPI has refused the call, so nothing was sent after all */
 void trace_receive(const struct trace_message *message);
 
 /* A request's number is unique in the process. It is 0 if the request's start was not recorded, and

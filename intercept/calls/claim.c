@@ -39,6 +39,9 @@ void claim_release(struct claim *claim)
     }
     for (int i = 0; i < claim->count; i++) {
         struct operation *operation = claim->operations[i];
+        if (operation != NULL && operation->landing != NULL) {
+            landing_set_awaited(operation->landing, false);
+        }
         /* Open MPI frees every request that has failed, even those that it does not report. */
         if (operation != NULL && claim->completion->handles[i] == MPI_REQUEST_NULL) {
             if (operation->persistent) {
@@ -91,6 +94,13 @@ void claim_end(struct claim *claim, int index, MPI_Status *status, int error)
         operation_end_unstaged(operation, status, error);
         claim->operations[index] = NULL;
         return;
+    }
+    /* The peer may need this rank in the MPI to get the data. Only these waits may block for that.
+     */
+    const struct completion_call *completion = claim->completion;
+    if (operation->send_half != NULL && !completion->polls &&
+        (completion->wanted == WANT_ONE || completion->wanted == WANT_ALL)) {
+        pmpi.Wait(&operation->send_half->request, MPI_STATUS_IGNORE);
     }
     struct ended ended = {operation, status, .is_freed = !operation->persistent};
     if (operation->active) {

@@ -180,6 +180,29 @@ static void describe(struct plan *plan, const struct collective_call *collective
     };
 }
 
+/* Where the MPIs look for a buffer that was given twice in place of MPI_IN_PLACE. With neighbours,
+ * or with other types or counts for each side, one array for both is in order. */
+static bool is_aliased(const struct plan *plan, const struct collective_call *collective)
+{
+    const struct operand *send = plan->send.operand;
+    const struct operand *receive = plan->receive.operand;
+    if (send == NULL || receive == NULL || !memory_is_on_gpu(plan->send.memory) ||
+        collective->among_neighbours || plan->comm->is_inter || send->buffer == MPI_BOTTOM ||
+        plan->send.mixed || plan->receive.mixed) {
+        return false;
+    }
+    if (send->buffer == receive->buffer) {
+        return collective->pattern != ALLTOALL ||
+               (send->counts.values == receive->counts.values && send->types == receive->types);
+    }
+    const struct use *many = plan->send.blocks > 1 ? &plan->send : &plan->receive;
+    struct type_facts facts;
+    return plan->send.blocks != plan->receive.blocks &&
+           datatype_facts(many->operand->type, &facts) &&
+           use_block(many, plan->comm->rank, facts.extent).address ==
+               (many == &plan->send ? receive : send)->buffer;
+}
+
 int on_collective(struct collective_call *collective)
 {
     struct call *call = &collective->call;
@@ -203,6 +226,8 @@ int on_collective(struct collective_call *collective)
     int root = traced_root(collective, place);
     plan.families = families_of_collective(collective, plan.comm);
     plan_enter(&plan, call, root >= 0 ? root : TRACE_NOBODY, TRACE_NOBODY);
+    plan.is_aliased = is_aliased(&plan, collective);
+    plan.is_read_at_init = true;
     if (call->recorded && plan.comm->trace_id != TRACE_NO_ID && plan_is_valid(&plan) &&
         (root != TRACE_NOBODY || !has_root(collective->pattern))) {
         describe(&plan, collective, root);

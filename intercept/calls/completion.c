@@ -13,7 +13,7 @@
 static bool found_nothing(const struct completion_call *completion)
 {
     return completion->polls &&
-           (completion->wanted == WANT_SOME ? *completion->done_count == 0 : !*completion->flag);
+           (completion->wanted == WANT_SOME ? *completion->done_count <= 0 : !*completion->flag);
 }
 
 static int invoke(struct completion_call *completion)
@@ -21,6 +21,19 @@ static int invoke(struct completion_call *completion)
     int error =
         offers_are_about() ? invoke_among_offers(completion) : call_invoke(&completion->call);
     completion->call.found_nothing = error == MPI_SUCCESS && found_nothing(completion);
+    return error;
+}
+
+/* For requests that have no operation. A test of null ones does nothing, nor does a look at any. */
+static int invoke_idly(struct completion_call *completion)
+{
+    bool are_all_null = completion->polls && completion->handles != NULL;
+    for (int i = 0; are_all_null && !completion->keeps_requests && i < completion->count; i++) {
+        are_all_null = completion->handles[i] == MPI_REQUEST_NULL;
+    }
+    int error = invoke(completion);
+    completion->call.found_nothing |=
+        error == MPI_SUCCESS && (are_all_null || (completion->polls && completion->count == 0));
     return error;
 }
 
@@ -66,14 +79,17 @@ static int invoke_with_substitutes(struct claim *claim)
     return invoke(completion);
 }
 
-/* Returns whether any has a substitute. */
-static bool urge_parcels(const struct claim *claim)
+/* Tells the short cuts that the program is asking. Returns whether any has a substitute. */
+static bool urge(const struct claim *claim)
 {
     bool has_substitutes = false;
     for (int i = 0; i < claim->count; i++) {
         const struct operation *operation = claim->operations[i];
         if (operation != NULL && operation->parcel != NULL) {
             offers_urge(operation->parcel);
+        }
+        if (operation != NULL && operation->landing != NULL) {
+            landing_set_awaited(operation->landing, true);
         }
         has_substitutes |= operation != NULL && operation->has_substitute;
     }
@@ -109,7 +125,7 @@ static int complete_claimed(struct claim *claim)
         /* Some requests leave their status untouched. */
         memset(call->status, 0, (many ? (size_t)claim->count : 1) * sizeof(MPI_Status));
     }
-    if (node.is_keen && urge_parcels(claim) &&
+    if (node.is_keen && urge(claim) &&
         (claim->substituted = malloc((size_t)claim->count * sizeof(MPI_Request))) == NULL) {
         return call_fail(call, error_out_of_memory());
     }
@@ -124,6 +140,11 @@ static int complete_claimed(struct claim *claim)
     if (call->found_nothing) {
         return error;
     }
+    bool has_active = false;
+    for (int i = 0; completion->polls && i < claim->count; i++) {
+        has_active |= claim->operations[i] != NULL && claim->operations[i]->active;
+    }
+    call->found_nothing = completion->polls && !has_active && error == MPI_SUCCESS;
     claim_end_reported(claim, error);
     return claim_conclude(claim, error);
 }
@@ -136,14 +157,14 @@ static int complete(struct completion_call *completion)
         route_end_burst();
     }
     if (!requests_exist() || completion->count <= 0 || completion->handles == NULL) {
-        return invoke(completion);
+        return invoke_idly(completion);
     }
     struct claim claim __attribute__((cleanup(claim_release)));
     if (!claim_open(&claim, completion)) {
         return call_fail(call, error_out_of_memory());
     }
     if (requests_claim(completion->handles, completion->count, claim.operations) == 0) {
-        return invoke(completion);
+        return invoke_idly(completion);
     }
     claim.count = completion->count;
     return complete_claimed(&claim);

@@ -29,4 +29,12 @@ static inline struct envelope envelope_traced(const struct comm *comm, struct en
     return shown;
 }
 
+static inline bool envelope_is_valid(const struct comm *comm, struct envelope envelope,
+                                     bool may_be_any)
+{
+    struct envelope shown = envelope_traced(comm, envelope, may_be_any);
+    return (shown.peer != TRACE_NOBODY || envelope.peer == MPI_PROC_NULL) &&
+           shown.tag != TRACE_NOBODY;
+}
+
 #endif

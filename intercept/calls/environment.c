@@ -1,26 +1,29 @@
 #include "intercept/calls/environment.h"
 
 #include "common/mpi_key.h"
+#include "common/settings.h"
+#include "intercept/calls/communicator.h"
+#include "intercept/calls/models.h"
+#include "intercept/calls/python.h"
 #include "intercept/stage/comm.h"
 #include "intercept/stage/job.h"
-#include "intercept/stage/layer.h"
 #include "intercept/stage/scope.h"
 #include "intercept/stage/stream/courier.h"
 
-#include <stdlib.h>
-
-/* The world and each session. The job lasts while there is one. */
-static int models;
-static pthread_mutex_t models_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static struct call *finalizing;
 
-/* MPI.jl and mpi4jax ask the environment, not the MPI. */
-static void announce_support(void)
+static void prepare_process(void)
 {
+    /* MPI.jl and mpi4jax ask the environment, not the MPI. */
     if (job_will_take_gpu_buffers()) {
-        setenv("JULIA_MPI_HAS_CUDA", "true", 0);
-        setenv("MPI4JAX_USE_CUDA_MPI", "1", 0);
+        python_set_default("JULIA_MPI_HAS_CUDA", "true");
+        python_set_default("MPI4JAX_USE_CUDA_MPI", "1");
     }
+    /* Array libraries queue their work and leave it to the reader to wait. */
+    if (settings.sync == SYNC_AUTO) {
+        settings.sync = python_is_running() ? SYNC_DEFAULT_STREAM : SYNC_NONE;
+    }
+    mpi_key_note_variables();
 }
 
 static void enter_since(struct call *call, uint64_t since)
@@ -28,52 +31,24 @@ static void enter_since(struct call *call, uint64_t since)
     struct trace_call details = call_details(call);
     call->recorded = trace_is_on;
     if (call->recorded) {
+        inside.recorded_calls++;
         trace_enter_since(&details, since);
     }
 }
 
 #ifdef HAS_SESSIONS
-/* The job's communicator comes from a session of the layer's own whenever the program has one,
- * since that outlives MPI_Finalize. */
-static MPI_Session own_session;
-static bool has_own_session;
-
-static MPI_Comm comm_of_own_session(void)
-{
-    MPI_Group everyone;
-    MPI_Comm comm = MPI_COMM_NULL;
-    pmpi.Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &own_session);
-    has_own_session = true;
-    pmpi.Group_from_session_pset(own_session, "mpi://WORLD", &everyone);
-    pmpi.Comm_create_from_group(everyone, "mpiferry", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
-    pmpi.Group_free(&everyone);
-    return comm;
-}
-
-static void end_job(void)
-{
-    job_finish();
-    if (has_own_session) {
-        pmpi.Session_finalize(&own_session);
-        has_own_session = false;
-    }
-}
-
 int on_session_init(struct environment_call *init)
 {
     struct call *call = &init->call;
     uint64_t since = trace_clock();
-    announce_support();
-    mpi_key_note_variables();
+    prepare_process();
     int error = call_invoke(call);
-    if (error != MPI_SUCCESS || call->nested) {
+    if (error != MPI_SUCCESS || call->is_internal) {
         return error;
     }
     pthread_mutex_lock(&models_lock);
     layer.threaded = true; /* each session has a level of its own */
-    if (models++ == 0) {
-        job_start(comm_of_own_session(), false);
-    }
+    models_open_session(*init->session);
     pthread_mutex_unlock(&models_lock);
     enter_since(call, since);
     return MPI_SUCCESS;
@@ -83,100 +58,125 @@ int on_session_finalize(struct environment_call *finalize)
 {
     struct call *call = &finalize->call;
     call_enter_plainly(call);
+    if (finalize->session == NULL || call->is_internal) {
+        return call_invoke(call);
+    }
+    MPI_Session session = *finalize->session;
     pthread_mutex_lock(&models_lock);
     /* Only the last, since a stream of another session may be waiting for the program. */
-    if (models == 1 && !call->nested) {
+    if (models_is_last(session)) {
         couriers_drain();
     }
     pthread_mutex_unlock(&models_lock);
     int error = call_invoke(call);
+    if (error == MPI_SUCCESS) {
+        pthread_mutex_lock(&models_lock);
+        models_close_session(session);
+        pthread_mutex_unlock(&models_lock);
+        call->recorded &= trace_is_on; /* the end of the recording closes it */
+    }
+    return error;
+}
+
+int on_group_from_pset(struct environment_call *making)
+{
+    int error = call_invoke(&making->call);
+    if (error == MPI_SUCCESS && making->made_group != NULL) {
+        pthread_mutex_lock(&models_lock);
+        models_note_group(making->owner, *making->made_group);
+        pthread_mutex_unlock(&models_lock);
+    }
+    return error;
+}
+
+/* `making` with the arguments that on_new_comm does not know. */
+struct group_comm_call {
+    struct communicator_call making;
+    const struct environment_call *given;
+};
+
+static int make_comm(struct call *call)
+{
+    const struct group_comm_call *own = (struct group_comm_call *)call;
+    const struct environment_call *given = own->given;
+    uint64_t since = trace_clock();
+    int error = ((__typeof__(pmpi.Comm_create_from_group))call->target)(
+        given->group, given->label, given->info, given->errhandler, given->made);
     pthread_mutex_lock(&models_lock);
-    if (error == MPI_SUCCESS && !call->nested && --models == 0) {
-        call->recorded = false; /* the end of the recording closes it */
-        end_job();
+    if (error == MPI_SUCCESS && !call->is_internal && models_is_everyone(given->group)) {
+        bool had_job = models_have_job();
+        inside.handed_to_tool = 0;
+        models_join(given->group, trace_clock() - since);
+        if (!had_job) {
+            enter_since(call, since);
+        }
     }
     pthread_mutex_unlock(&models_lock);
     return error;
 }
 
-/* The world ends before the program's sessions: the job goes on, on a communicator that lasts. */
-static void outlive_the_world(void)
+int on_comm_from_group(struct environment_call *making)
 {
-    if (!has_own_session) {
-        job_move_to(comm_of_own_session);
-    }
-}
-#else
-static void end_job(void)
-{
-    job_finish();
-}
-
-static void outlive_the_world(void)
-{
+    struct group_comm_call own = {
+        {.call = making->call, .made = making->made, .label = making->label, .unrelated = true},
+        making};
+    own.making.call.invoke = make_comm;
+    int error = on_new_comm(&own.making);
+    making->call.recorded = own.making.call.recorded;
+    return error;
 }
 #endif
 
 static void end_world(struct call *finalize)
 {
     call_enter_plainly(finalize);
-    inside.a_call = true;
+    struct inside before = inside;
+    scope_begin_own_work();
     pthread_mutex_lock(&models_lock);
-    if (--models == 0) {
-        finalize->recorded = false; /* the end of the recording closes it */
-        end_job();
-    } else {
-        outlive_the_world();
-    }
-    layer.has_world = false;
+    models_close_world();
     pthread_mutex_unlock(&models_lock);
+    finalize->recorded &= trace_is_on; /* the end of the recording closes it */
+    inside = before;
 }
 
-/* MPI_Finalize first deletes MPI_COMM_SELF's attributes, the oldest last, and the program's
- * callbacks may still communicate. So the layer's work ends in the callback of the oldest. */
-static int on_last_attribute(MPI_Comm self, int key, void *value, void *state)
+/* MPI_Finalize deletes the attributes of MPI_COMM_SELF and then those of MPI_COMM_WORLD, the oldest
+ * last, and the program's callbacks may still communicate. So the job ends in the callback of the
+ * oldest. For those of the world, Open MPI has finalized by its own account. */
+#ifdef OPEN_MPI
+#define LAST_TO_COMMUNICATE MPI_COMM_SELF
+#else
+#define LAST_TO_COMMUNICATE MPI_COMM_WORLD
+#endif
+
+static int on_last_attribute(MPI_Comm comm, int key, void *value, void *state)
 {
-    (void)self, (void)key, (void)value, (void)state;
+    (void)comm, (void)key, (void)value, (void)state;
     if (finalizing != NULL) {
         end_world(finalizing);
     }
     return MPI_SUCCESS;
 }
 
-static void start_world(void)
-{
-    int level = MPI_THREAD_MULTIPLE;
-    pmpi.Query_thread(&level);
-    layer.threaded |= level == MPI_THREAD_MULTIPLE;
-    layer.has_world = true;
-    if (models++ == 0) {
-        MPI_Comm comm;
-        MPI_Comm parent;
-        pmpi.Comm_dup(MPI_COMM_WORLD, &comm);
-        pmpi.Comm_get_parent(&parent);
-        job_start(comm, parent != MPI_COMM_NULL);
-    } else {
-        comm_start();
-    }
-    int key;
-    pmpi.Comm_create_keyval(comm_copy_no_attribute, on_last_attribute, &key, NULL);
-    pmpi.Comm_set_attr(MPI_COMM_SELF, key, NULL);
-    pmpi.Comm_free_keyval(&key);
-}
-
 int on_init(struct environment_call *init)
 {
     struct call *call = &init->call;
     uint64_t since = trace_clock();
-    announce_support();
-    mpi_key_note_variables();
+    prepare_process();
     int error = call_invoke(call);
     if (error != MPI_SUCCESS || call->nested || layer.has_world) {
         return error;
     }
+    int level = MPI_THREAD_MULTIPLE;
+    int key;
+    pmpi.Query_thread(&level);
+    layer.threaded |= level == MPI_THREAD_MULTIPLE;
+    pmpi.Comm_create_keyval(comm_copy_no_attribute, on_last_attribute, &key, NULL);
+
     pthread_mutex_lock(&models_lock);
-    start_world();
+    models_open_world(trace_clock() - since);
     pthread_mutex_unlock(&models_lock);
+    pmpi.Comm_set_attr(LAST_TO_COMMUNICATE, key, NULL);
+    pmpi.Comm_free_keyval(&key);
     enter_since(call, since);
     return MPI_SUCCESS;
 }
@@ -192,6 +192,11 @@ int on_finalize(struct environment_call *finalize)
     /* While a session is open, MPICH 4.0 keeps the attributes, and all else. */
     if (error == MPI_SUCCESS && layer.has_world) {
         end_world(call);
+    }
+    if (error == MPI_SUCCESS) {
+        pthread_mutex_lock(&models_lock);
+        models_leave_world();
+        pthread_mutex_unlock(&models_lock);
     }
     return error;
 }

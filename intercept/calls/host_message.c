@@ -66,10 +66,15 @@ static int run(struct call *call, bool sends, const struct trace_message *messag
     if (call->mode == CALL_NONBLOCKING && (is_recorded || *unready != NULL)) {
         return post(call, sends, is_recorded ? message : NULL, unready);
     }
-    if (is_recorded && sends) {
-        trace_send(message);
+    if (!is_recorded || !sends) {
+        return is_recorded ? receive_and_record(call, message) : call_invoke(call);
     }
-    return is_recorded && !sends ? receive_and_record(call, message) : call_invoke(call);
+    trace_send(message);
+    int error = call_invoke(call);
+    if (error != MPI_SUCCESS && error_is_refusal(error)) {
+        trace_send_refused();
+    }
+    return error;
 }
 
 static void forget_unready(struct comm **unready)
@@ -114,7 +119,7 @@ bool host_message_try(struct message_call *message, struct comm *comm, struct me
     details.kind = (uint8_t)memory.kind;
     call_enter(call, &details);
     call->path = PATH_DIRECT;
-    if (!call->nested) {
+    if (!call->is_internal) {
         tally_add(memory.kind, bytes);
     }
     *error =

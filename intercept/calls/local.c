@@ -13,6 +13,8 @@ int on_reduce_local(struct local_call *reduce)
     plan.send = use_for_reading(&reduce->typed, 1);
     plan.receive = use_for_writing(&reduce->flat, 1);
     plan.receive.reads = plan.send.keeps_layout = plan.receive.keeps_layout = true;
+    plan.is_aliased =
+        reduce->typed.buffer == reduce->flat.buffer && reduce->flat.buffer != MPI_BOTTOM;
     plan_enter(&plan, call, TRACE_NOBODY, TRACE_NOBODY);
     return plan_run(&plan, call);
 }

@@ -6,8 +6,11 @@
 #include "intercept/calls/near_message.h"
 #include "intercept/stage/errors.h"
 #include "intercept/stage/layer.h"
+#include "intercept/stage/orphans.h"
 #include "intercept/stage/plan.h"
+#include "intercept/stage/requests.h"
 #include "intercept/stage/scope.h"
+#include "intercept/stage/shortcut/probe.h"
 
 #include <stdlib.h>
 
@@ -25,6 +28,7 @@ enum {
 struct probed {
     struct comm *comm; /* held */
     struct envelope from;
+    struct early_message *early; /* may be null */
 };
 
 static struct map probed_by_message;
@@ -73,10 +77,18 @@ static int exchange(struct message_call *message, struct comm *comm, struct memo
     if (receives || (sends && message->replaces)) {
         plan.receive = use_for_writing(&message->receive, blocks);
         plan.receive.writes = receives;
-        /* With no word on how much arrived, all goes back up, so it must come down first. */
-        plan.receive.reads = (sends && message->replaces) || (!tells_status && message->sends);
+        plan.receive.reads = sends && message->replaces;
+        plan.operation.envelope =
+            hash_number(hash_number((uintptr_t)comm, (uint64_t)message->from.peer),
+                        (uint64_t)message->from.tag) |
+            1;
     }
     plan.send.is_typeless = plan.receive.is_typeless = true;
+    plan.send.is_copied = message->is_buffered;
+    if (message->send_half != NULL) {
+        plan.operation.send_half = *message->send_half;
+        *message->send_half = NULL;
+    }
     (sends ? &plan.send : &plan.receive)->memory = known;
     struct envelope to = envelope_traced(comm, message->to, false);
     struct envelope from = envelope_traced(comm, message->from, true);
@@ -90,6 +102,9 @@ static int exchange(struct message_call *message, struct comm *comm, struct memo
             receives && describe(&events->wanted, comm, from, plan.receive.bytes_written);
         events->wanted.inexact = !tells_status && !message->partitioned;
     }
+    if (call->mode == CALL_NONBLOCKING && use_needs_staging(&plan.send) && !call->nested) {
+        requests_reclaim_sends();
+    }
     int error = message->partitioned && blocks > 0 ? add_partitions(&plan, message) : MPI_SUCCESS;
     if (error != MPI_SUCCESS) {
         return error;
@@ -99,6 +114,82 @@ static int exchange(struct message_call *message, struct comm *comm, struct memo
                : plan_run(&plan, call);
 }
 
+#if defined MPICH && MPI_VERSION >= 4
+static bool is_sound(struct use use, struct memory *memory)
+{
+    struct type_facts facts;
+    use_survey(&use);
+    *memory = use.memory;
+    return !use.invalid && datatype_facts(use.operand->type, &facts) &&
+           (use.operand->buffer != NULL || use.operand->count == 0 || facts.true_lower != 0);
+}
+
+/* MPICH does not say how much an MPI_Isendrecv has received, which the layer must know. */
+static bool must_be_split(struct message_call *message, const struct comm *comm)
+{
+    if (!message->sends || !message->receives || message->call.mode == CALL_BLOCKING ||
+        message->call.request == NULL || comm == NULL || !layer.staging || !gpu_may_have_memory()) {
+        return false;
+    }
+    struct memory sent;
+    struct memory received;
+    return envelope_is_valid(comm, message->to, false) &&
+           envelope_is_valid(comm, message->from, true) &&
+           is_sound(use_for_reading(message->replaces ? &message->receive : &message->send, 1),
+                    &sent) &&
+           is_sound(use_for_writing(&message->receive, 1), &received) &&
+           (memory_is_on_gpu(received) || may_come_from_neighbour(comm, message->from.peer));
+}
+
+static int invoke_half(struct call *call)
+{
+    const struct message_call *half = (const struct message_call *)call;
+    return half->sends ? pmpi.Isend_c(half->send.buffer, half->send.count, half->send.type,
+                                      half->to.peer, half->to.tag, call->comm, call->request)
+                       : pmpi.Irecv_c(half->receive.buffer, half->receive.count, half->receive.type,
+                                      half->from.peer, half->from.tag, call->comm, call->request);
+}
+
+/* The program gets the receive's request. The send is buffered, so that none need wait for it. */
+static int exchange_in_two(struct message_call *message, struct comm *comm)
+{
+    struct call *call = &message->call;
+    MPI_Request *given = call->request;
+    MPI_Request own = MPI_REQUEST_NULL;
+    message->send = message->replaces ? message->receive : message->send;
+    message->is_buffered = message->stays_plain = true;
+    message->replaces = message->receives = false;
+    call->invoke = invoke_half;
+    call->request = &own;
+    int error = exchange(message, comm, (struct memory){0});
+    call->request = given;
+    if (own == MPI_REQUEST_NULL) {
+        return error;
+    }
+    struct operation *send_half;
+    if (requests_claim(&own, 1, &send_half) == 0) {
+        pmpi.Request_free(&own);
+    }
+    message->sends = false;
+    message->receives = true;
+    message->send_half = &send_half;
+    error = exchange(message, comm, (struct memory){0});
+    message->send_half = NULL;
+    return error;
+}
+#else
+static bool must_be_split(struct message_call *message, const struct comm *comm)
+{
+    (void)message, (void)comm;
+    return false;
+}
+
+static int exchange_in_two(struct message_call *message, struct comm *comm)
+{
+    return exchange(message, comm, (struct memory){0});
+}
+#endif
+
 int on_message(struct message_call *message)
 {
     struct comm *comm;
@@ -107,6 +198,9 @@ int on_message(struct message_call *message)
     if (error != MPI_SUCCESS || host_message_try(message, comm, &known, &error)) {
         return error;
     }
+    if (must_be_split(message, comm)) {
+        return exchange_in_two(message, comm);
+    }
     return exchange(message, comm, known);
 }
 
@@ -114,6 +208,7 @@ static void forget(struct probed **probed)
 {
     if (*probed != NULL) {
         comm_release((*probed)->comm);
+        free((*probed)->early);
         free(*probed);
     }
 }
@@ -130,23 +225,27 @@ int on_matched_receive(struct message_call *message)
         return exchange(message, NULL, (struct memory){0});
     }
     message->from = probed->from;
+    message->early = &probed->early;
     message->call.comm = probed->comm->handle;
     return exchange(message, probed->comm, (struct memory){0});
 }
 
-static void remember(MPI_Message handle, struct comm *comm, const MPI_Status *status)
+static bool remember(MPI_Message handle, struct comm *comm, const MPI_Status *status,
+                     struct early_message *early)
 {
     struct probed *probed = malloc(sizeof *probed);
     if (probed == NULL) {
-        return;
+        free(early);
+        return false;
     }
-    *probed = (struct probed){comm_hold(comm), {status->MPI_SOURCE, status->MPI_TAG}};
+    *probed = (struct probed){comm_hold(comm), {status->MPI_SOURCE, status->MPI_TAG}, early};
     layer_lock(&probed_lock);
     bool is_kept = map_put(&probed_by_message, (uintptr_t)handle, probed);
     layer_unlock(&probed_lock);
     if (!is_kept) {
         forget(&probed);
     }
+    return is_kept;
 }
 
 int on_probe(struct message_call *probe)
@@ -168,16 +267,25 @@ int on_probe(struct message_call *probe)
     if (probe->message != NULL && given == MPI_STATUS_IGNORE) {
         call->status = &own_status;
     }
-    error = call_invoke(call);
+    struct early_message *early = NULL;
+    if (call->status == MPI_STATUS_IGNORE || !may_come_from_neighbour(comm, probe->from.peer)) {
+        error = call_invoke(call);
+    } else if (probe->message == NULL) {
+        error = probe_and_correct(call, comm, probe->found);
+    } else {
+        error = probe_match_and_correct(call, comm, probe->found, probe->message, &early);
+    }
     call->found_nothing = error == MPI_SUCCESS && probe->found != NULL && !*probe->found;
-    if (error == MPI_SUCCESS && !call->found_nothing && call->status != MPI_STATUS_IGNORE &&
-        node.accepts) {
-        landings_correct_probe(comm, call->status, probe->message != NULL);
+    if (error != MPI_SUCCESS) {
+        free(early);
+    } else if (!call->found_nothing && probe->message != NULL &&
+               *probe->message != MPI_MESSAGE_NO_PROC &&
+               !remember(*probe->message, comm, call->status, early)) {
+        error = call_fail(call, error_out_of_memory());
     }
-    if (error == MPI_SUCCESS && !call->found_nothing && probe->message != NULL &&
-        *probe->message != MPI_MESSAGE_NO_PROC) {
-        remember(*probe->message, comm, call->status);
-    }
+    /* Programs also poll past a message that they are not ready for. */
+    call->found_nothing |= error == MPI_SUCCESS && probe->found != NULL && probe->message == NULL &&
+                           scope_repeats_query(call);
     call->status = given;
     return error;
 }

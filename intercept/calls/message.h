@@ -19,6 +19,9 @@ struct message_call {
     bool partitioned;
     int partitions;
     MPI_Message *message;
+    struct early_message **early; /* of that message, for its landing to take; may be null */
+    bool is_buffered; /* its data are copied, and it is the send half of an MPI_Isendrecv */
+    struct operation **send_half; /* for its receive half to take; may be null */
     int *found;
 };
 

@@ -5,13 +5,6 @@
 
 #include <stdlib.h>
 
-static bool is_valid(const struct comm *comm, struct envelope envelope, bool may_be_any)
-{
-    struct envelope shown = envelope_traced(comm, envelope, may_be_any);
-    return (shown.peer != TRACE_NOBODY || envelope.peer == MPI_PROC_NULL) &&
-           shown.tag != TRACE_NOBODY;
-}
-
 /* The MPI must be left to refuse a bad type or a null buffer, which a landing would hide. */
 static bool is_for_mpi_to_refuse(const struct use *use)
 {
@@ -29,10 +22,10 @@ static bool may_take_short_cut(const struct plan *plan, const struct message_cal
 {
     const struct call *call = &message->call;
     return memory_is_on_gpu(plan->send.memory) && !plan->send.mixed && !message->stays_plain &&
-           !call->nested && is_valid(plan->comm, message->to, false) &&
+           !call->nested && envelope_is_valid(plan->comm, message->to, false) &&
            (call->mode == CALL_BLOCKING || call->request != NULL) &&
            (!message->receives ||
-            (call->mode == CALL_BLOCKING && is_valid(plan->comm, message->from, true) &&
+            (call->mode == CALL_BLOCKING && envelope_is_valid(plan->comm, message->from, true) &&
              (!plan->receive.writes || !is_for_mpi_to_refuse(&plan->receive))));
 }
 
@@ -140,6 +133,10 @@ static int add_landing(struct plan *plan, struct message_call *message)
         return MPI_ERR_NO_MEM;
     }
     operation->landing->is_for_matched_message = message->message != NULL;
+    if (message->early != NULL) {
+        operation->landing->early = *message->early;
+        *message->early = NULL;
+    }
     if (message->replaces && landing_is_in_spare(operation->landing)) {
         message->send = (struct operand){.buffer = to.host, .count = (MPI_Count)to.room};
         message->call.invoke = invoke_with_two_buffers;

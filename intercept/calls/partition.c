@@ -49,6 +49,7 @@ int on_arrived(struct partition_call *query)
         call->found_nothing = error == MPI_SUCCESS;
         return error;
     }
+    call->found_nothing = scope_repeats_query(call);
     struct operation *operation = find_active(query->request);
     int index = query->first;
     if (operation == NULL || operation->receive == NULL || index < 0 ||
@@ -61,6 +62,7 @@ int on_arrived(struct partition_call *query)
     if (!partitions->delivered[index]) {
         staging_upload(operation->receive, partition_range(partitions, index, index), &batch);
         call_took(call, staging_path(operation->receive));
+        call->found_nothing = false;
     }
     bool delivered = gpu_await(&batch);
     partitions->delivered[index] = delivered;

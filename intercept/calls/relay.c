@@ -18,7 +18,8 @@ struct ballot {
     uint64_t share;
     uint64_t offset;
     int32_t segment; /* -1: this rank cannot take part */
-    int32_t has_gpu_memory;
+    int16_t has_gpu_memory;
+    int16_t is_doubtful;
 };
 
 struct run {
@@ -166,30 +167,35 @@ static enum relay_outcome count_ballots(const struct run *run)
 {
     bool is_wanted = false;
     bool is_possible = true;
+    bool is_doubtful = false;
     for (int rank = 0; rank < run->relay->comm->size; rank++) {
         const struct ballot *ballot = &run->ballots[rank];
         is_wanted |= ballot->has_gpu_memory;
-        is_possible &= ballot->segment >= 0 && ballot->share == run->relay->share;
+        is_possible &= ballot->segment >= 0;
+        is_doubtful |= ballot->is_doubtful || ballot->share != run->relay->share;
     }
-    return !is_wanted ? RELAY_NOT_WANTED : is_possible ? RELAY_DONE : RELAY_NOT_POSSIBLE;
+    if (!is_wanted || is_doubtful) {
+        return is_wanted ? RELAY_DOUBTFUL : RELAY_NOT_WANTED;
+    }
+    return is_possible ? RELAY_DONE : RELAY_NOT_POSSIBLE;
 }
 
 static bool take_room(struct run *run)
 {
     uint64_t bytes = smaller(run->chunks, CHUNKS_IN_USE) * (uint64_t)run->pieces * run->step;
-    layer_lock(&sender_lock);
+    pthread_mutex_lock(&sender_lock);
     slots_reclaim();
     bool is_taken = ring_take(&shared_ring, &run->extent, bytes);
-    layer_unlock(&sender_lock);
+    pthread_mutex_unlock(&sender_lock);
     return is_taken;
 }
 
 static void end_run(struct run *run)
 {
     await_copies(run);
-    layer_lock(&sender_lock);
+    pthread_mutex_lock(&sender_lock);
     ring_give(&shared_ring, &run->extent);
-    layer_unlock(&sender_lock);
+    pthread_mutex_unlock(&sender_lock);
 }
 
 enum relay_outcome relay_run(const struct relay *relay, bool is_possible)
@@ -200,7 +206,8 @@ enum relay_outcome relay_run(const struct relay *relay, bool is_possible)
     bool starts_early = is_possible && memory_is_on_gpu(relay->from.memory);
     run.ballots[relay->comm->rank] =
         (struct ballot){relay->share, run.extent.offset, is_possible ? run.extent.segment : -1,
-                        memory_is_on_gpu(relay->from.memory) || memory_is_on_gpu(relay->to.memory)};
+                        memory_is_on_gpu(relay->from.memory) || memory_is_on_gpu(relay->to.memory),
+                        relay->is_doubtful};
     if (starts_early) {
         bring_down(&run, 0);
     }

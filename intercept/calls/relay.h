@@ -25,6 +25,7 @@ struct relay {
     uint64_t share;       /* the bytes of one block */
     struct reduction reduction;
     bool in_place;
+    bool is_doubtful; /* the MPI may refuse these arguments */
     struct relay_side from;
     struct relay_side to;
 };
@@ -33,11 +34,12 @@ struct relay {
 enum relay_outcome {
     RELAY_FAILED,
     RELAY_NOT_POSSIBLE, /* no buffer has been written, here or below */
+    RELAY_DOUBTFUL,     /* some rank's arguments are for the MPI to judge */
     RELAY_NOT_WANTED,   /* no rank has GPU memory */
     RELAY_DONE
 };
 
-/* Collective. The sides are looked at only if `is_possible`. */
+/* Collective. Of the sides, only the memory is looked at unless `is_possible`. */
 enum relay_outcome relay_run(const struct relay *relay, bool is_possible);
 
 #endif

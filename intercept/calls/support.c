@@ -31,7 +31,7 @@ int on_get_info(struct support_call *query)
     struct window *window = query->call.win != MPI_WIN_NULL ? window_find(query->call.win) : NULL;
     if (window != NULL && window->allotment != NULL) {
         allotment_describe(window->allotment, *query->info);
-    } else if (!layer.staging || query->call.nested) {
+    } else if (!layer.staging || query->call.is_internal) {
         return MPI_SUCCESS;
     }
     char kinds[MPI_MAX_INFO_VAL] = "mpi,system";

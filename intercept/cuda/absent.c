@@ -35,6 +35,12 @@ struct memory gpu_classify(const void *address)
     return (struct memory){.kind = MEMORY_HOST, .device = -1};
 }
 
+bool gpu_is_one_allocation(const void *first, uint64_t bytes)
+{
+    (void)first, (void)bytes;
+    return false;
+}
+
 bool gpu_await_program(struct memory memory)
 {
     (void)memory;
@@ -101,20 +107,36 @@ struct gpu_mapping gpu_map(const struct gpu_offer *offer, struct memory near)
     return (struct gpu_mapping){0};
 }
 
+struct gpu_mapping gpu_map_at_once(const struct gpu_offer *offer, struct memory near)
+{
+    return gpu_map(offer, near);
+}
+
 bool gpu_is_mapped(const struct gpu_mapping *mapping)
 {
     (void)mapping;
     return false;
 }
 
-void gpu_unmap(struct gpu_mapping *mapping)
+void gpu_unmap_then(struct gpu_mapping *mapping, struct gpu_sequel *sequel)
 {
-    (void)mapping;
+    (void)mapping, (void)sequel;
+}
+
+bool gpu_watch_frees(const struct gpu_free_watcher *watcher)
+{
+    (void)watcher;
+    return false;
+}
+
+void gpu_notice_library(const struct object *object, size_t new_objects)
+{
+    (void)object, (void)new_objects;
 }
 
 struct memory gpu_memory_of_thread(void)
 {
-    return (struct memory){MEMORY_DEVICE, -1, NULL};
+    return (struct memory){MEMORY_DEVICE, -1, NULL, false};
 }
 
 struct gpu_mapping gpu_allocate(struct memory near, size_t size)
@@ -169,16 +191,11 @@ void gpu_set_pinned_aside(size_t size)
     (void)size;
 }
 
-bool gpu_falls_idle(struct memory memory)
-{
-    (void)memory;
-    return true;
-}
-
 bool gpu_copy_by_kernel(struct gpu_batch *batch, struct memory memory,
-                        const struct stretch *stretch, char *row, bool to_row)
+                        const struct stretch *stretch, char *row, bool to_row,
+                        _Atomic uint32_t *signal)
 {
-    (void)batch, (void)memory, (void)stretch, (void)row, (void)to_row;
+    (void)batch, (void)memory, (void)stretch, (void)row, (void)to_row, (void)signal;
     return false;
 }
 
@@ -225,7 +242,7 @@ uint64_t storage_move(struct storage *storage, const struct storage_move *move)
 
 struct memory gpu_memory_of_device(int device)
 {
-    return (struct memory){MEMORY_DEVICE, device, NULL};
+    return (struct memory){MEMORY_DEVICE, device, NULL, false};
 }
 
 bool gpu_share_a_context(struct memory a, struct memory b)

@@ -9,7 +9,7 @@ enum {
 struct memory gpu_memory_of_thread(void)
 {
     struct gpu_context *context = driver_is_loaded() ? context_of_thread() : NULL;
-    return (struct memory){MEMORY_DEVICE, context ? context->device : -1, context};
+    return (struct memory){MEMORY_DEVICE, context ? context->device : -1, context, false};
 }
 
 struct gpu_mapping gpu_allocate(struct memory near, size_t size)
@@ -28,14 +28,4 @@ struct gpu_mapping gpu_allocate(struct memory near, size_t size)
     }
     context_leave(&visit);
     return allocated;
-}
-
-void gpu_free(struct gpu_mapping *allocated)
-{
-    struct context_visit visit;
-    if (gpu_is_mapped(allocated) && context_enter(allocated->memory.context, &visit)) {
-        DRIVER_CALL(cuMemFree, (CUdeviceptr)allocated->address);
-        context_leave(&visit);
-    }
-    *allocated = (struct gpu_mapping){0};
 }

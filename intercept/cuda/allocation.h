@@ -11,7 +11,7 @@ struct memory gpu_memory_of_thread(void);
 /* In the context of `near`, and fit for gpu_offer. */
 struct gpu_mapping gpu_allocate(struct memory near, size_t size);
 
-/* Waits for the program's kernels. Allows memory that has gone with its context, and none. */
+/* Put off like gpu_unmap. Allows memory that has gone with its context, and none. */
 void gpu_free(struct gpu_mapping *allocated);
 
 #endif

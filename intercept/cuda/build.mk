@@ -1,7 +1,7 @@
-# CUDA_OBJECTS: the part of the library that knows GPUs and not MPI.
+# CUDA_OBJECTS: the parts of the library that know no MPI.
 CUDA_ABSENT := $(BUILD)/obj/intercept/cuda/absent.o
 include intercept/cuda/activity/build.mk
-CUDA_OBJECTS := $(call objects,intercept/cuda/layout) $(ACTIVITY_OBJECTS)
+CUDA_OBJECTS := $(call objects,intercept/loader intercept/cuda/layout) $(ACTIVITY_OBJECTS)
 
 ifeq ($(CUDA_HOME),)
 CUDA_OBJECTS += $(CUDA_ABSENT) $(BUILD)/obj/intercept/cuda/pageable.o

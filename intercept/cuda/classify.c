@@ -53,9 +53,10 @@ static struct memory ask_driver(const void *address)
     }
     if (managed || type == CU_MEMORYTYPE_DEVICE) {
         return (struct memory){managed ? MEMORY_MANAGED : MEMORY_DEVICE, device,
-                               context_record(handle, device)};
+                               context_record(handle, device), false};
     }
-    return type == CU_MEMORYTYPE_HOST ? (struct memory){MEMORY_PINNED, -1, NULL} : host_memory;
+    return type == CU_MEMORYTYPE_HOST ? (struct memory){MEMORY_PINNED, -1, NULL, false}
+                                      : host_memory;
 }
 
 bool gpu_may_have_memory(void)

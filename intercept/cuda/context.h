@@ -15,9 +15,9 @@ struct kernel_state {
     CUfunction tray_pack;
     CUfunction tray_rows;
     pthread_mutex_t loading; /* guards the rest */
-    CUevent idle;
+
     uint64_t next_try; /* trace_clock; 0 before the first */
-    bool unloadable;
+    atomic_bool unloadable;
 };
 
 struct gpu_context {
@@ -29,6 +29,8 @@ struct gpu_context {
     bool kernels_reach_pinned; /* at the host's own addresses */
     size_t max_pitch;
     struct kernel_state kernels;
+    CUevent idle_event;
+    _Atomic uint64_t idle_mark;
     pthread_mutex_t lock; /* guards idle_lanes */
     struct gpu_lane *idle_lanes;
     struct gpu_context *next;

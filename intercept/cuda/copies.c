@@ -169,6 +169,14 @@ static uint64_t room_at(CUdeviceptr address)
     return known ? size - (address - start) : UINT64_MAX;
 }
 
+bool gpu_is_one_allocation(const void *first, uint64_t bytes)
+{
+    driver_call_depth++;
+    bool is_one = bytes <= room_at((CUdeviceptr)first);
+    driver_call_depth--;
+    return is_one;
+}
+
 static uint64_t step_of(struct box_axis axis)
 {
     return axis.count > 1 ? (uint64_t)llabs(axis.stride) : 0;
@@ -264,4 +272,11 @@ bool copies_queue(const struct transfer *transfer)
         part.packed += part.stretch.bytes;
     }
     return true;
+}
+
+bool copies_make(struct transfer transfer)
+{
+    transfer.stream = lane_stream(transfer.lane, ENGINE_COPY);
+    bool is_queued = transfer.stream && copies_queue(&transfer);
+    return transfer.stream && DRIVER_CALL(cuStreamSynchronize, transfer.stream) && is_queued;
 }

@@ -1,6 +1,7 @@
 #include "intercept/cuda/driver.h"
 
 #include "common/log.h"
+#include "intercept/cuda/interpose.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -56,7 +57,7 @@ static const char *resolve(void *library, struct driver *table)
 {
     const char *missing = NULL;
 #define RESOLVE(name, suffix)                                                                      \
-    table->name = dlsym(library, #name suffix);                                                    \
+    table->name = interpose_original(dlsym(library, #name suffix));                                \
     missing = table->name ? missing : #name;
     DRIVER_FUNCTIONS(RESOLVE)
 #undef RESOLVE

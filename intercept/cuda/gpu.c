@@ -1,6 +1,8 @@
 #include "common/settings.h"
 #include "intercept/cuda/activity/activity.h"
 #include "intercept/cuda/cufile_library.h"
+#include "intercept/cuda/idle.h"
+#include "intercept/cuda/interpose.h"
 #include "intercept/cuda/transfer.h"
 
 bool gpu_is_built_in(void)
@@ -13,11 +15,14 @@ void gpu_start(bool staging)
     activity_start();
     timer_renew_streams();
     driver_watch_start();
-    /* No kernel can be waiting for an MPI that has only now started. */
+    interpose_load_kernels(staging);
     struct gpu_context *current = staging && driver_is_loaded() ? context_of_thread() : NULL;
     struct context_visit visit;
     if (current && context_enter(current, &visit)) {
-        kernel_load_now(current);
+        /* An older driver cannot be asked, and a kernel seldom waits for an MPI that is new. */
+        if (!kernel_is_ready(current) && !driver.cuCtxRecordEvent) {
+            kernel_load_now(current);
+        }
         context_leave(&visit);
     }
 }
@@ -26,24 +31,33 @@ void gpu_start(bool staging)
  * the program's kernels, and the contexts may be gone. */
 void gpu_finish(void)
 {
+    interpose_load_kernels(false);
     cufile_finish();
     activity_finish();
     driver_watch_finish();
+}
+
+/* A stream that is being captured has nothing running, and a wait would spoil the capture. */
+static bool await_unless_captured(CUstream stream)
+{
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    return (idle_has_captures() && (driver.cuStreamIsCapturing(stream, &status) != CUDA_SUCCESS ||
+                                    status != CU_STREAM_CAPTURE_STATUS_NONE)) ||
+           DRIVER_CALL(cuStreamSynchronize, stream);
 }
 
 static bool await_streams(struct gpu_context *current)
 {
     if (settings.sync == SYNC_DEFAULT_STREAM) {
         /* The program's default stream is either, depending on how it was compiled. */
-        return DRIVER_CALL(cuStreamSynchronize, CU_STREAM_LEGACY) &&
-               DRIVER_CALL(cuStreamSynchronize, CU_STREAM_PER_THREAD);
+        return await_unless_captured(CU_STREAM_LEGACY) &&
+               await_unless_captured(CU_STREAM_PER_THREAD);
     }
+    uint64_t mark = idle_mark();
     if (!driver_succeeded("cuCtxSynchronize", driver.cuCtxSynchronize())) {
         return false;
     }
-    if (!driver.cuCtxRecordEvent) {
-        kernel_load_now(current); /* such a driver has no other way to show an idle context */
-    }
+    idle_note_wait(current, mark);
     return true;
 }
 

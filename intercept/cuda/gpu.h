@@ -14,6 +14,10 @@
 /* False in a build without CUDA, where all memory is host memory. */
 bool gpu_is_built_in(void);
 
+/* For each object that has just been loaded, with that many in all, before any of them runs. */
+struct object;
+void gpu_notice_library(const struct object *object, size_t new_objects);
+
 /* Around the job, inside the recording. gpu_finish hands the last timings to the trace. */
 void gpu_start(bool staging);
 void gpu_finish(void);
@@ -24,6 +28,7 @@ struct memory {
     enum memory_kind kind;
     int device;                  /* -1 for host and pinned memory */
     struct gpu_context *context; /* likewise null, or if the driver failed; never freed */
+    bool is_on_peer;             /* another GPU's memory, which the layer has mapped for this one */
 };
 
 static inline bool memory_is_on_gpu(struct memory memory)
@@ -36,6 +41,9 @@ bool gpu_may_have_memory(void);
 
 /* Loads nothing and makes no context. Quick while the program has not loaded CUDA. */
 struct memory gpu_classify(const void *address);
+
+/* For an address in GPU memory. */
+bool gpu_is_one_allocation(const void *first, uint64_t bytes);
 
 /* Waits for the program's work on that GPU as far as the `sync` setting asks. */
 bool gpu_await_program(struct memory memory);

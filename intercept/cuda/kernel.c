@@ -1,6 +1,8 @@
 /* Moves a stretch with the pack kernel: straight to or from pinned memory where the GPU can reach
  * that, and otherwise through the lane's relay. */
 #include "common/log.h"
+#include "common/smaller.h"
+#include "intercept/cuda/launch.h"
 #include "intercept/cuda/layout/private.h"
 #include "intercept/cuda/pinned.h"
 #include "intercept/cuda/transfer.h"
@@ -104,7 +106,14 @@ static bool supply_table(const struct transfer *transfer, struct pack_job *job)
     if (!size || job->table) {
         return true;
     }
-    /* The source is pageable, so the driver has read it when this returns. */
+    /* The source is pageable, so the driver has read it when this returns. It may wait for the
+     * stream first. */
+    if (!launch_await(transfer->lane)) {
+        return false;
+    }
+    if (transfer->lane->launches.is_stalled) {
+        return true;
+    }
     if (!DRIVER_CALL(cuMemcpyHtoDAsync, tables->memory + tables->used, layout->nodes, size,
                      transfer->stream)) {
         return false;
@@ -137,39 +146,42 @@ unsigned pack_job_fit(struct pack_job *job, const struct layout *layout, unsigne
     return blocks < most_blocks ? (unsigned)blocks : most_blocks;
 }
 
-static bool launch(const struct transfer *transfer, struct pack_job *job)
+static bool launch(const struct transfer *transfer, _Atomic uint32_t *signal)
 {
-    unsigned blocks = pack_job_fit(job, transfer->stretch.layout, MAX_BLOCKS);
-    void *arguments[] = {job};
-    return DRIVER_CALL(cuLaunchKernel, transfer->lane->context->kernels.pack, blocks, 1, 1,
-                       PACK_BLOCK_THREADS, 1, 1, 0, transfer->stream, arguments, NULL);
+    struct gpu_lane *lane = transfer->lane;
+    struct pack_launch argument = {
+        .job = pack_job_for(&transfer->stretch, transfer->packed, transfer->upload)};
+    unsigned blocks = pack_job_fit(&argument.job, transfer->stretch.layout, MAX_BLOCKS);
+    return supply_table(transfer, &argument.job) && launch_add(transfer, signal) &&
+           launch_start(lane, lane->context->kernels.pack, blocks, 1, PACK_BLOCK_THREADS,
+                        &argument.control);
 }
 
-static bool launch_through_relay(const struct transfer *transfer, struct pack_job *job)
+static bool launch_through_relay(const struct transfer *transfer)
 {
-    if (!reserve_relay(transfer->lane)) {
+    struct gpu_lane *lane = transfer->lane;
+    if (!reserve_relay(lane)) {
         log_error("no device memory to pack a derived datatype");
         return false;
     }
+    struct transfer part = *transfer;
+    part.packed = (char *)lane->relay;
+    part.home = PACKED_ON_GPU;
     struct transfer hop = *transfer;
-    job->packed = transfer->lane->relay;
-    for (uint64_t left = transfer->stretch.bytes; left; left -= job->bytes) {
-        job->bytes = left < RELAY_SIZE ? left : RELAY_SIZE;
-        hop.stretch = (struct stretch){.base = (void *)job->packed, .bytes = job->bytes};
-        if (!(transfer->upload ? copies_queue(&hop) && launch(transfer, job)
-                               : launch(transfer, job) && copies_queue(&hop))) {
+    for (uint64_t left = transfer->stretch.bytes; left; left -= part.stretch.bytes) {
+        part.stretch.bytes = smaller(left, RELAY_SIZE);
+        hop.stretch = (struct stretch){.base = part.packed, .bytes = part.stretch.bytes};
+        if ((transfer->upload && !copies_make(hop)) || !launch(&part, NULL) ||
+            !launch_await(lane) || (!transfer->upload && !copies_make(hop))) {
             return false;
         }
-        job->first += job->bytes;
-        hop.packed += job->bytes;
+        part.stretch.first += part.stretch.bytes;
+        hop.packed += part.stretch.bytes;
     }
     return true;
 }
 
-bool kernel_queue(const struct transfer *transfer)
+bool kernel_queue(const struct transfer *transfer, _Atomic uint32_t *signal)
 {
-    struct pack_job job = pack_job_for(&transfer->stretch, transfer->packed, transfer->upload);
-    return supply_table(transfer, &job) &&
-           (reaches_packed(transfer) ? launch(transfer, &job)
-                                     : launch_through_relay(transfer, &job));
+    return reaches_packed(transfer) ? launch(transfer, signal) : launch_through_relay(transfer);
 }

@@ -1,6 +1,7 @@
 #include "intercept/cuda/lane.h"
 
 #include "common/log.h"
+#include "intercept/cuda/launch.h"
 
 #include <sched.h>
 #include <stdlib.h>
@@ -28,6 +29,7 @@ static void give_lane(struct gpu_lane *lane)
         gpu_bounce_give(lane->borrowed.items[--lane->borrowed.count]);
     }
     lane->row_count = 0;
+    launch_forget(lane);
     struct gpu_context *context = lane->context;
     pthread_mutex_lock(&context->lock);
     lane->next = context->idle_lanes;
@@ -72,12 +74,17 @@ static CUstream create_stream(void)
     return created ? stream : NULL;
 }
 
-CUstream lane_begin(struct gpu_lane *lane, enum engine engine)
+CUstream lane_stream(struct gpu_lane *lane, enum engine engine)
 {
     struct lane_stream *stream = &lane->streams[engine];
     stream->handle = stream->handle ? stream->handle : create_stream();
-    lane->last_engine = engine;
-    if (stream->handle && !stream->is_joining) {
+    return stream->handle;
+}
+
+CUstream lane_begin(struct gpu_lane *lane, enum engine engine)
+{
+    struct lane_stream *stream = &lane->streams[engine];
+    if (lane_stream(lane, engine) && !stream->is_joining) {
         stream->busy = true;
         timer_begin(&stream->timer, stream->handle);
     }
@@ -120,6 +127,13 @@ static bool drain(struct gpu_lane *lane)
         return false;
     }
     bool drained = rows_flush(lane);
+    drained = launch_await(lane) && drained;
+    /* The kernels have said that they are done, so only their events would need the stream. */
+    struct lane_stream *compute = &lane->streams[ENGINE_COMPUTE];
+    if (lane->launches.is_stalled || (drained && compute->timer.pending == 0)) {
+        timer_report(&compute->timer, lane->context, false);
+        compute->busy = false;
+    }
     for (int engine = 0; engine < ENGINE_COUNT; engine++) {
         struct lane_stream *stream = &lane->streams[engine];
         if (stream->busy) {

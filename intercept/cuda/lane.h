@@ -32,16 +32,30 @@ struct lane_tables {
     struct map addresses; /* by the layout's serial number */
 };
 
+/* What launch.c keeps. */
+struct lane_launches {
+    ARRAY_OF(struct launched) parts; /* of those that have not been awaited */
+    CUdeviceptr state;
+    struct bounce *word;
+    _Atomic uint32_t *finished; /* that word, if the last launch will set it */
+    uint32_t number;
+    bool is_set_up;
+    bool is_queued;
+    bool is_stalled; /* the stream holds cancelled launches, and is not waited for */
+    bool was_stalled;
+};
+
 struct gpu_lane {
     struct gpu_context *context;
     struct lane_stream streams[ENGINE_COUNT];
-    enum engine last_engine;
+
     bool joins;                         /* as its batch */
     ARRAY_OF(struct bounce *) borrowed; /* given back when the batch has finished */
     struct lane_tables tables;
     CUdeviceptr relay;    /* between a kernel and host memory that it cannot reach */
     struct rows_job rows; /* copies that wait for one launch */
     unsigned row_count;
+    struct lane_launches launches;
     struct gpu_lane *next;
 };
 
@@ -49,6 +63,9 @@ struct gpu_lane {
  * Null if that fails, which marks the batch as failed and leaves nothing to undo. */
 struct gpu_lane *lane_enter(struct gpu_batch *batch, struct memory memory,
                             struct context_visit *visit);
+
+/* Null if it cannot be made. */
+CUstream lane_stream(struct gpu_lane *lane, enum engine engine);
 
 /* Around the queueing of one piece of work, which is timed as one. Null on failure. */
 CUstream lane_begin(struct gpu_lane *lane, enum engine engine);

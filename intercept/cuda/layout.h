@@ -9,7 +9,8 @@
 
 struct layout;
 
-/* Null is allowed. */
+/* Null is allowed. A new layout is held once. */
+struct layout *layout_hold(struct layout *layout);
 void layout_release(struct layout *layout);
 
 /* A stretch of an array's packed bytes. It may begin and end inside an element. */

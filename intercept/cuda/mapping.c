@@ -1,6 +1,8 @@
 #include "intercept/cuda/mapping.h"
 
+#include "intercept/cuda/interpose.h"
 #include "intercept/cuda/layout/box.h"
+#include "intercept/cuda/sharing.h"
 #include "intercept/cuda/transfer.h"
 
 #include <string.h>
@@ -61,7 +63,7 @@ static bool may_reach(int own, const struct gpu_offer *offer)
     return true;
 }
 
-struct gpu_mapping gpu_map(const struct gpu_offer *offer, struct memory near)
+static struct gpu_mapping map(const struct gpu_offer *offer, struct memory near, bool may_wait)
 {
     struct gpu_mapping mapping = {.refusal = "there is no CUDA context to map it into"};
     if (!offer->is_made || !driver_is_loaded()) {
@@ -76,14 +78,21 @@ struct gpu_mapping gpu_map(const struct gpu_offer *offer, struct memory near)
     memcpy(&handle, offer->handle, sizeof handle);
     CUdeviceptr start = 0;
     int device = visit.context->device;
-    CUresult result =
-        may_reach(device, offer)
-            ? driver.cuIpcOpenMemHandle(&start, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS)
-            : CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
+    struct gpu_identity own = gpu_identity_of((struct memory){.device = device});
+    bool is_on_peer = memcmp(own.uuid, offer->device, sizeof own.uuid) != 0;
+    CUresult result = CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
+    if (may_reach(device, offer)) {
+        result = driver.cuIpcOpenMemHandle(&start, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+    }
+    if (result == CUDA_ERROR_ALREADY_MAPPED && may_wait) {
+        interpose_await_unmapping();
+        result = driver.cuIpcOpenMemHandle(&start, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+    }
     if (result == CUDA_SUCCESS) {
-        mapping = (struct gpu_mapping){.address = (char *)(start + offer->offset),
-                                       .offset = offer->offset,
-                                       .memory = {MEMORY_DEVICE, device, visit.context}};
+        mapping =
+            (struct gpu_mapping){.address = (char *)(start + offer->offset),
+                                 .offset = offer->offset,
+                                 .memory = {MEMORY_DEVICE, device, visit.context, is_on_peer}};
     } else {
         mapping.refusal = driver_error_name(result);
     }
@@ -91,20 +100,20 @@ struct gpu_mapping gpu_map(const struct gpu_offer *offer, struct memory near)
     return mapping;
 }
 
+struct gpu_mapping gpu_map(const struct gpu_offer *offer, struct memory near)
+{
+    return map(offer, near, true);
+}
+
+struct gpu_mapping gpu_map_at_once(const struct gpu_offer *offer, struct memory near)
+{
+    return map(offer, near, false);
+}
+
 bool gpu_is_mapped(const struct gpu_mapping *mapping)
 {
     return mapping->address && gpu_classify(mapping->address).kind == MEMORY_DEVICE &&
            context_is_alive(mapping->memory.context);
-}
-
-void gpu_unmap(struct gpu_mapping *mapping)
-{
-    struct context_visit visit;
-    if (gpu_is_mapped(mapping) && context_enter(mapping->memory.context, &visit)) {
-        DRIVER_CALL(cuIpcCloseMemHandle, (CUdeviceptr)mapping->address - mapping->offset);
-        context_leave(&visit);
-    }
-    *mapping = (struct gpu_mapping){0};
 }
 
 struct memory gpu_prepare_for_helper(struct memory memory)
@@ -171,20 +180,17 @@ static bool box_suits(struct box box, void *argument)
            is_in_one_allocation(&box);
 }
 
-/* Even bytes in a row may lie in two allocations, if a type of addresses joins neighbours. */
 static bool crossing_suits(struct crossing *crossing, const struct stretch *shaped)
 {
-    struct box row = {
-        .address = crossing->row, .width = shaped->bytes, .rows.count = 1, .slices.count = 1};
     driver_call_depth++;
-    bool suits = is_in_one_allocation(&row) && layout_visit_boxes(shaped, box_suits, crossing);
+    bool suits = layout_visit_boxes(shaped, box_suits, crossing);
     driver_call_depth--;
     return suits;
 }
 
 struct memory gpu_memory_of_device(int device)
 {
-    return (struct memory){MEMORY_DEVICE, device, context_record(NULL, device)};
+    return (struct memory){MEMORY_DEVICE, device, context_record(NULL, device), false};
 }
 
 bool gpu_share_a_context(struct memory a, struct memory b)
@@ -203,9 +209,17 @@ bool gpu_copy_across(struct gpu_batch *batch, struct memory to_memory, const str
     struct memory home = to_memory.context->handle ? to_memory : from_memory;
     const struct stretch *shaped = to->layout ? to : from;
     const struct stretch *row = to->layout ? from : to;
-    struct crossing crossing = {.row = (CUdeviceptr)row->base + row->first,
-                                .to_row = row == to,
-                                .max_pitch = home.context->max_pitch};
+    char *first = (char *)row->base + row->first;
+    /* Even bytes in a row may lie in two allocations, if a type of addresses joins neighbours. */
+    if (!gpu_is_one_allocation(first, row->bytes)) {
+        return false;
+    }
+    /* Between GPUs the driver uses the copy engines, which need no room beside the kernels. */
+    if (!to_memory.is_on_peer && !from_memory.is_on_peer && !home.context->kernels.unloadable) {
+        return gpu_copy_by_kernel(batch, home, shaped, first, row == to, NULL);
+    }
+    struct crossing crossing = {
+        .row = (CUdeviceptr)first, .to_row = row == to, .max_pitch = home.context->max_pitch};
     if (!crossing_suits(&crossing, shaped)) {
         return false;
     }

@@ -27,6 +27,9 @@ struct gpu_mapping {
  * logs nothing if the memory is out of reach. */
 struct gpu_mapping gpu_map(const struct gpu_offer *offer, struct memory near);
 
+/* That one waits if freed memory at the same address is yet to be unmapped. This one fails. */
+struct gpu_mapping gpu_map_at_once(const struct gpu_offer *offer, struct memory near);
+
 /* A mapping goes with its context, which the program may reset at any time. */
 bool gpu_is_mapped(const struct gpu_mapping *mapping);
 
@@ -37,8 +40,14 @@ static inline bool gpu_is_mapped_beside(const struct gpu_mapping *mapping, struc
            (mapping->memory.context == memory.context || gpu_is_mapped(mapping));
 }
 
-/* May wait for the program's kernels. */
-void gpu_unmap(struct gpu_mapping *mapping);
+/* Unmapping would wait for the program's kernels, so it is put off while any are running. Once it
+ * is done `sequel` runs, unless it is null, perhaps on another thread. */
+void gpu_unmap_then(struct gpu_mapping *mapping, struct gpu_sequel *sequel);
+
+static inline void gpu_unmap(struct gpu_mapping *mapping)
+{
+    gpu_unmap_then(mapping, NULL);
+}
 
 /* Readies memory for a thread that has no context and must load no kernel. */
 struct memory gpu_prepare_for_helper(struct memory memory);

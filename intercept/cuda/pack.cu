@@ -48,22 +48,77 @@ static __device__ __forceinline__ void move_whole_units(const pack_job &job, uin
     }
 }
 
-extern "C" __global__ void __launch_bounds__(PACK_BLOCK_THREADS)
-    mpiferry_pack(const IN_PLACE pack_job job)
+/* False if the host has cancelled the launch. One word holds both flags, so either this block sees
+ * that, or the host sees that it is running. */
+static __device__ __forceinline__ bool begin_block(const launch_control &control)
 {
-    move_whole_units(job, job.bytes);
+    launch_state *state = reinterpret_cast<launch_state *>(control.state);
+    return !__syncthreads_or(
+        threadIdx.x == 0 && (atomicOr(&state->flags, unsigned{LAUNCH_RUNNING}) & LAUNCH_CANCELLED));
 }
 
+/* The last block tells the host, which is quicker than a wait for the stream. */
+static __device__ __forceinline__ void end_block(const launch_control &control)
+{
+    launch_state *state = reinterpret_cast<launch_state *>(control.state);
+    __syncthreads();
+    if (threadIdx.x + 1 != blockDim.x) {
+        return;
+    }
+    __threadfence();
+    unsigned blocks = gridDim.x * gridDim.y;
+    if (blocks > 1 && atomicAdd(&state->finished_blocks, 1U) + 1 != blocks) {
+        return;
+    }
+    state->finished_blocks = 0;
+    if (atomicAnd(&state->flags, ~unsigned{LAUNCH_RUNNING}) & LAUNCH_CANCELLED) {
+        return;
+    }
+    __threadfence_system();
+    if (control.signal) {
+        *reinterpret_cast<volatile uint32_t *>(control.signal) = 1;
+    }
+    if (control.finished) {
+        *reinterpret_cast<volatile uint32_t *>(control.finished) = control.number;
+    }
+}
+
+extern "C" __global__ void __launch_bounds__(PACK_BLOCK_THREADS)
+    mpiferry_pack(const IN_PLACE pack_launch launch)
+{
+    if (begin_block(launch.control)) {
+        move_whole_units(launch.job, launch.job.bytes);
+    }
+    end_block(launch.control);
+}
+
+/* Both addresses are equally far from a multiple of the unit. */
 template <typename Unit> static __device__ __forceinline__ void copy_row(const row_copy &row)
 {
-    uint64_t threads = uint64_t{gridDim.x} * blockDim.x;
-    uint64_t own = uint64_t{blockIdx.x} * blockDim.x + threadIdx.x;
-    uint64_t units = row.bytes / sizeof(Unit);
-    for (uint64_t i = own; i < units; i += threads) {
-        reinterpret_cast<Unit *>(row.to)[i] = reinterpret_cast<const Unit *>(row.from)[i];
+    uint64_t head = (sizeof(Unit) - row.to % sizeof(Unit)) % sizeof(Unit);
+    head = head < row.bytes ? head : row.bytes;
+    uint64_t units = (row.bytes - head) / sizeof(Unit);
+    const Unit *from = reinterpret_cast<const Unit *>(row.from + head);
+    Unit *to = reinterpret_cast<Unit *>(row.to + head);
+
+    const uint64_t tile = ROWS_BLOCK_THREADS * ROWS_UNITS_IN_FLIGHT;
+    for (uint64_t i = blockIdx.x * tile + threadIdx.x; i < units; i += gridDim.x * tile) {
+        Unit held[ROWS_UNITS_IN_FLIGHT] = {};
+#pragma unroll
+        for (int j = 0; j < ROWS_UNITS_IN_FLIGHT; j++) {
+            if (i + j * ROWS_BLOCK_THREADS < units) {
+                held[j] = from[i + j * ROWS_BLOCK_THREADS];
+            }
+        }
+#pragma unroll
+        for (int j = 0; j < ROWS_UNITS_IN_FLIGHT; j++) {
+            if (i + j * ROWS_BLOCK_THREADS < units) {
+                to[i + j * ROWS_BLOCK_THREADS] = held[j];
+            }
+        }
     }
-    uint64_t odd = units * sizeof(Unit) + own;
-    if (odd < row.bytes) {
+    uint64_t odd = threadIdx.x < head ? threadIdx.x : threadIdx.x + units * sizeof(Unit);
+    if (blockIdx.x == 0 && odd < row.bytes) {
         reinterpret_cast<uint8_t *>(row.to)[odd] = reinterpret_cast<const uint8_t *>(row.from)[odd];
     }
 }
@@ -73,14 +128,19 @@ extern "C" __global__ void __launch_bounds__(ROWS_BLOCK_THREADS)
     mpiferry_copy_rows(const IN_PLACE rows_job job)
 {
     const row_copy &row = job.rows[blockIdx.y];
-    uint64_t addresses = row.to | row.from;
-    if (addresses % 16 == 0) {
-        copy_row<uint4>(row);
-    } else if (addresses % 4 == 0) {
-        copy_row<uint32_t>(row);
-    } else {
-        copy_row<uint8_t>(row);
+    uint64_t distance = row.to - row.from;
+    if (begin_block(job.control)) {
+        if (distance % 16 == 0) {
+            copy_row<uint4>(row);
+        } else if (distance % 8 == 0) {
+            copy_row<uint64_t>(row);
+        } else if (distance % 4 == 0) {
+            copy_row<uint32_t>(row);
+        } else {
+            copy_row<uint8_t>(row);
+        }
     }
+    end_block(job.control);
 }
 
 static __device__ __forceinline__ uint64_t bytes_to_move(const tray_signal &signal, uint64_t packed,

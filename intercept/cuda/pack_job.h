@@ -2,6 +2,7 @@
 #ifndef INTERCEPT_CUDA_PACK_JOB_H
 #define INTERCEPT_CUDA_PACK_JOB_H
 
+#include "intercept/cuda/launch_control.h"
 #include "intercept/cuda/layout/node.h"
 
 enum {
@@ -19,6 +20,11 @@ struct pack_job {
     uint16_t unit; /* bytes moved at a time: 1, 2, 4, 8 or 16 */
     uint16_t unpack;
     struct layout_node nodes[PACK_INLINE_NODES];
+};
+
+struct pack_launch {
+    struct launch_control control;
+    struct pack_job job;
 };
 
 #endif

@@ -1,27 +1,15 @@
-/* Copies within one GPU. The driver makes each with a kernel of its own, at 4 to 7 µs a launch, so
- * a batch's copies are gathered into one. */
+/* Copies within one GPU. The driver would make each with a kernel of its own, which takes 4 to 7 µs
+ * to launch and cannot be cancelled. A batch's copies are gathered into one of the layer's. */
+#include "common/smaller.h"
+#include "intercept/cuda/launch.h"
 #include "intercept/cuda/sharing.h"
 #include "intercept/cuda/transfer.h"
 
 enum {
-    BYTES_PER_BLOCK = ROWS_BLOCK_THREADS * 64,
-    MOST_BLOCKS = 2048,
-    /* Past these the launch no longer matters, and the driver's copy is at least as quick. */
-    LARGEST_GATHERED = 8 << 20,
-    LARGEST_MISALIGNED = 64 << 10
+    BYTES_PER_BLOCK = ROWS_BLOCK_THREADS * ROWS_UNITS_IN_FLIGHT * 16,
+    MOST_BLOCKS = 1024,
+    LARGEST_GATHERED = 8 << 20 /* past this the launch no longer matters */
 };
-
-static bool launch(struct gpu_lane *lane, CUstream stream, unsigned count, uint64_t longest)
-{
-    const struct row_copy *first = &lane->rows.rows[0];
-    if (count == 1) {
-        return DRIVER_CALL(cuMemcpyDtoDAsync, first->to, first->from, first->bytes, stream);
-    }
-    uint64_t wanted = (longest + BYTES_PER_BLOCK - 1) / BYTES_PER_BLOCK;
-    unsigned blocks = wanted < MOST_BLOCKS ? (unsigned)wanted : MOST_BLOCKS;
-    return DRIVER_CALL(cuLaunchKernel, lane->context->kernels.copy_rows, blocks, count, 1,
-                       ROWS_BLOCK_THREADS, 1, 1, 0, stream, (void *[]){&lane->rows}, NULL);
-}
 
 bool rows_flush(struct gpu_lane *lane)
 {
@@ -37,38 +25,48 @@ bool rows_flush(struct gpu_lane *lane)
         total += bytes;
         longest = bytes > longest ? bytes : longest;
     }
-    CUstream stream = lane_begin(lane, ENGINE_COMPUTE);
-    if (!stream || !launch(lane, stream, count, longest)) {
+    unsigned blocks =
+        (unsigned)smaller((longest + BYTES_PER_BLOCK - 1) / BYTES_PER_BLOCK, MOST_BLOCKS);
+    if (!lane_begin(lane, ENGINE_COMPUTE) ||
+        !launch_start(lane, lane->context->kernels.copy_rows, blocks, count, ROWS_BLOCK_THREADS,
+                      &lane->rows.control)) {
         return false;
     }
     lane_end(lane, ENGINE_COMPUTE, TRACE_GPU_DEVICE_COPY, total);
     return true;
 }
 
-static bool add_row(struct gpu_lane *lane, struct row_copy row)
+static bool add_row(const struct transfer *transfer, _Atomic uint32_t *signal)
 {
-    uint64_t largest = (row.to | row.from) % 4 == 0 ? LARGEST_GATHERED : LARGEST_MISALIGNED;
-    bool goes_alone =
-        row.bytes > largest || (lane->row_count > 0 && !kernel_is_ready(lane->context));
-    if ((goes_alone || lane->row_count == MOST_ROWS) && !rows_flush(lane)) {
+    struct gpu_lane *lane = transfer->lane;
+    uint64_t own = (uintptr_t)transfer->stretch.base + transfer->stretch.first;
+    uint64_t row = (uintptr_t)transfer->packed;
+    bool goes_alone = signal || transfer->stretch.bytes > LARGEST_GATHERED;
+    if (((goes_alone || lane->row_count == MOST_ROWS) && !rows_flush(lane)) ||
+        !launch_add(transfer, signal)) {
         return false;
     }
-    lane->rows.rows[lane->row_count++] = row;
+    lane->rows.rows[lane->row_count++] = (struct row_copy){
+        transfer->upload ? own : row, transfer->upload ? row : own, transfer->stretch.bytes};
     return !goes_alone || rows_flush(lane);
 }
 
-static bool launch_pack(struct transfer *transfer)
+static bool launch_pack(const struct transfer *given, _Atomic uint32_t *signal)
 {
-    transfer->stream = lane_begin(transfer->lane, ENGINE_COMPUTE);
-    if (!transfer->stream || !kernel_queue(transfer)) {
+    struct transfer transfer = *given;
+    /* The rows go first, since a wait in between takes all that has been noted for launched. */
+    if (!rows_flush(transfer.lane) ||
+        !(transfer.stream = lane_begin(transfer.lane, ENGINE_COMPUTE)) ||
+        !kernel_queue(&transfer, signal)) {
         return false;
     }
-    lane_end(transfer->lane, ENGINE_COMPUTE, TRACE_GPU_DEVICE_COPY, transfer->stretch.bytes);
+    lane_end(transfer.lane, ENGINE_COMPUTE, TRACE_GPU_DEVICE_COPY, transfer.stretch.bytes);
     return true;
 }
 
 bool gpu_copy_by_kernel(struct gpu_batch *batch, struct memory memory,
-                        const struct stretch *stretch, char *row, bool to_row)
+                        const struct stretch *stretch, char *row, bool to_row,
+                        _Atomic uint32_t *signal)
 {
     if (!stretch->bytes) {
         return true;
@@ -82,16 +80,13 @@ bool gpu_copy_by_kernel(struct gpu_batch *batch, struct memory memory,
     if (!transfer.lane) {
         return true; /* the batch has failed */
     }
-    uint64_t own = (uintptr_t)stretch->base + stretch->first;
-    struct box run = {.address = own, .width = stretch->bytes, .rows.count = 1, .slices.count = 1};
-    bool is_possible = stretch->layout ? kernel_is_ready(visit.context) && kernel_reserve(&transfer)
-                                       : is_in_one_allocation(&run);
-    if (is_possible && stretch->layout) {
-        batch->failed |= !launch_pack(&transfer);
-    } else if (is_possible) {
-        struct row_copy copy = {to_row ? (uintptr_t)row : own, to_row ? own : (uintptr_t)row,
-                                stretch->bytes};
-        batch->failed |= !add_row(transfer.lane, copy);
+    bool is_possible =
+        (!signal || visit.context->kernels_reach_pinned) && launch_is_possible(transfer.lane) &&
+        (stretch->layout
+             ? kernel_reserve(&transfer)
+             : gpu_is_one_allocation((char *)stretch->base + stretch->first, stretch->bytes));
+    if (is_possible) {
+        batch->failed |= !(stretch->layout ? launch_pack : add_row)(&transfer, signal);
     }
     context_leave(&visit);
     return is_possible;

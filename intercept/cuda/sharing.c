@@ -9,8 +9,7 @@ enum {
     MOST_DEVICES = 64,
     MPS_ENABLED = 133, /* CU_DEVICE_ATTRIBUTE_MPS_ENABLED, which older headers lack */
     FIRST_DRIVER_TO_TELL_OF_MPS = 12030,
-    SPARE_FACTOR = 8,
-    IDLE_POLLS = 20
+    SPARE_FACTOR = 8
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -108,17 +107,6 @@ bool gpu_pin(struct gpu_pinning *pinning, struct memory near)
     return !pinning->is_refused;
 }
 
-bool gpu_falls_idle(struct memory memory)
-{
-    struct context_visit visit;
-    if (!driver.cuCtxRecordEvent || !context_enter(memory.context, &visit)) {
-        return false;
-    }
-    bool is_idle = context_falls_idle(visit.context, IDLE_POLLS);
-    context_leave(&visit);
-    return is_idle;
-}
-
 bool gpu_signal(struct gpu_batch *batch, struct memory memory, _Atomic uint32_t *word,
                 uint32_t value)
 {
@@ -127,10 +115,11 @@ bool gpu_signal(struct gpu_batch *batch, struct memory memory, _Atomic uint32_t 
     if (!lane) {
         return false;
     }
-    batch->failed |= !rows_flush(lane);
-    const struct lane_stream *stream = &lane->streams[lane->last_engine];
+    /* After a kernel the word would be set even if that had been cancelled. */
+    const struct lane_stream *stream = &lane->streams[ENGINE_COPY];
     bool is_queued =
-        !batch->failed && visit.context->kernels_reach_pinned && stream->busy &&
+        !batch->failed && !lane->streams[ENGINE_COMPUTE].busy &&
+        visit.context->kernels_reach_pinned && stream->busy &&
         driver.cuStreamWriteValue32(stream->handle, (CUdeviceptr)word, value, 0) == CUDA_SUCCESS;
     context_leave(&visit);
     return is_queued;

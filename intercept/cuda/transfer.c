@@ -1,6 +1,7 @@
 #include "intercept/cuda/transfer.h"
 
 #include "common/log.h"
+#include "intercept/cuda/launch.h"
 #include "intercept/cuda/pinned.h"
 
 static _Atomic uint64_t downloaded;
@@ -15,17 +16,20 @@ void transfer_count(bool upload, uint64_t bytes)
 
 static enum engine choose_engine(const struct transfer *transfer)
 {
-    bool by_kernel = !copies_suit(transfer) && kernel_is_ready(transfer->lane->context) &&
-                     kernel_reserve(transfer);
+    bool by_kernel =
+        !copies_suit(transfer) && launch_is_possible(transfer->lane) && kernel_reserve(transfer);
     return by_kernel ? ENGINE_COMPUTE : ENGINE_COPY;
 }
 
 static bool queue_on_lane(struct transfer *transfer)
 {
     enum engine engine = choose_engine(transfer);
+    if (engine == ENGINE_COMPUTE && !rows_flush(transfer->lane)) {
+        return false;
+    }
     transfer->stream = lane_begin(transfer->lane, engine);
     if (!transfer->stream ||
-        !(engine == ENGINE_COMPUTE ? kernel_queue(transfer) : copies_queue(transfer))) {
+        !(engine == ENGINE_COMPUTE ? kernel_queue(transfer, NULL) : copies_queue(transfer))) {
         return false;
     }
     uint64_t bytes = transfer->stretch.bytes;

@@ -30,19 +30,19 @@ bool is_in_one_allocation(const struct box *box);
 bool copies_suit(const struct transfer *transfer);
 bool copies_queue(const struct transfer *transfer);
 
+/* Queues them on the lane's stream for copies, untimed, and waits for that stream. */
+bool copies_make(struct transfer transfer);
+
 /* Whether the kernel is loaded. Loads it if the context falls idle soon, since loading waits for
  * the program's kernels, and one of those may be waiting for this very transfer. */
 bool kernel_is_ready(struct gpu_context *current);
-
-/* Looks that many times, 50 µs apart. */
-bool context_falls_idle(struct gpu_context *current, int polls);
 
 /* For when the program's kernels are known to have ended, or cannot be waiting for MPI. */
 void kernel_load_now(struct gpu_context *current);
 
 /* Whether the lane has, or can get, the device memory that the kernel needs for this transfer. */
 bool kernel_reserve(const struct transfer *transfer);
-bool kernel_queue(const struct transfer *transfer);
+bool kernel_queue(const struct transfer *transfer, _Atomic uint32_t *signal);
 
 /* A kernel's argument, but for its table. Fitting chooses its unit, and returns the blocks. */
 struct pack_job pack_job_for(const struct stretch *stretch, const void *packed, bool unpacks);

@@ -2,6 +2,7 @@
 
 #include "common/log.h"
 #include "intercept/cuda/activity/activity.h"
+#include "intercept/cuda/idle.h"
 #include "intercept/cuda/layout/private.h"
 #include "intercept/cuda/pinned.h"
 #include "intercept/cuda/sharing.h"
@@ -101,7 +102,7 @@ static int count_channels(const struct gpu_context *context)
     if (count > 0 && count <= INT16_MAX) {
         return (int)count;
     }
-    struct memory memory = {MEMORY_DEVICE, context->device, (struct gpu_context *)context};
+    struct memory memory = {MEMORY_DEVICE, context->device, (struct gpu_context *)context, false};
     return gpu_identity_of(memory).is_under_mps ? CHANNELS_UNDER_MPS : USUAL_CHANNELS;
 }
 
@@ -245,8 +246,11 @@ bool tray_stop(struct tray *tray)
                        .value = tray->issued + 1,
                        .flags = CU_STREAM_WAIT_VALUE_GEQ}},
     };
-    return count_if(
-        tray, DRIVER_CALL(cuStreamBatchMemOp, state_of(tray)->stream, COUNT_OF(steps), steps, 0));
+    idle_begin_submission();
+    bool is_queued =
+        DRIVER_CALL(cuStreamBatchMemOp, state_of(tray)->stream, COUNT_OF(steps), steps, 0);
+    idle_end_submission();
+    return count_if(tray, is_queued);
 }
 
 static struct tray_signal next_signal(const struct tray *tray, bool unpacks)

@@ -54,9 +54,12 @@ struct call {
     MPI_Request *request;
     MPI_Status *status;
     enum path path;
-    bool nested; /* made by the MPI, or by a callback, during another call */
+    bool is_profiled; /* it was made by its PMPI name */
+    bool nested;      /* made by the MPI, or by a callback, during another call */
+    bool is_internal; /* by the MPI or by another tool, and so not recorded */
     bool recorded;
     bool found_nothing;
+    bool is_query;
 };
 
 /* Makes the call, with the arguments as the handler has left them. */

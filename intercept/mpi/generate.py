@@ -26,6 +26,7 @@ def initialisers(call: Call) -> list[str]:
         "call.mode": call.mode,
         "call.caller": "caller",
         "call.target": "target",
+        "call.is_profiled": "is_profiled",
         "call.invoke": f"invoke_{name}",
         **ABSENT,
     }
@@ -62,7 +63,9 @@ def entries(call: Call) -> str:
         f"({prototype.parameters[i]}){stored_argument(i, role)}"
         for i, role in enumerate(call.roles)
     )
-    run_parameters = ", ".join(["any_function target", "const void *caller", *declared])
+    run_parameters = ", ".join(
+        ["any_function target", "bool is_profiled", "const void *caller", *declared]
+    )
     run_arguments = ", ".join(["__builtin_return_address(0)", *passed])
     fields = ",\n        ".join(initialisers(call))
     bypass = ""
@@ -83,13 +86,19 @@ static int run_{name}({run_parameters})
     {bypass}
     struct {name}_arguments arguments = {{
         {fields}}};
-    SCOPE(&arguments.named.call);
-    return {call.row.handler}(&arguments.named);
+    int due = errhandlers_due;
+    int error;
+    {{
+        SCOPE(&arguments.named.call);
+        error = {call.row.handler}(&arguments.named);
+    }}
+    bool runs_handlers = errhandlers_due > due && !arguments.named.call.is_internal;
+    return runs_handlers ? errhandlers_run(due, error) : error;
 }}
 
 EXPORTED int {prototype.name}({signature})
 {{
-    return run_{name}(entry_next(FUNCTION_{name}), {run_arguments});
+    return run_{name}(entry_next(FUNCTION_{name}), false, {run_arguments});
 }}
 
 EXPORTED int P{prototype.name}({signature})
@@ -98,7 +107,7 @@ EXPORTED int P{prototype.name}({signature})
     if (scope_is_echo(FUNCTION_{name})) {{
         return pmpi.{name}({", ".join(passed)});
     }}
-    return run_{name}(own, {run_arguments});
+    return run_{name}(own, true, {run_arguments});
 }}
 """
 
@@ -122,7 +131,7 @@ def main(header_path: str, folder: str, *tables: str) -> None:
         + list_macro("EACH_MPI_OBJECT", read_objects(header))
         + list_macro("EACH_INTERCEPTED_FUNCTION", intercepted),
     )
-    families = sorted({call.row.family for call in calls} | {"entry"})
+    families = sorted({call.row.family for call in calls} | {"entry", "errhandler"})
     includes = "".join(f'#include "intercept/calls/{family}.h"\n' for family in families)
     write(Path(folder, "entries.c"), includes + "".join(entries(call) for call in calls))
 

@@ -2,18 +2,17 @@
 
 #include "common/array.h"
 #include "common/log.h"
+#include "common/thread.h"
+#include "intercept/mpi/binding.h"
 
 #include <dlfcn.h>
 #include <link.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* Every MPI defines it, and the layer does not. */
-#define LANDMARK "PMPI_Get_version"
-
 struct mpi_functions pmpi;
 static void *library;
-static void *library_base;
+static struct object library_object;
 
 typedef ARRAY_OF(char *) name_list;
 
@@ -29,10 +28,8 @@ static int add_name(struct dl_phdr_info *object, size_t size, void *list)
 
 static bool is_the_layers(void *symbol)
 {
-    Dl_info own;
-    Dl_info place;
-    return dladdr(&pmpi, &own) != 0 && dladdr(symbol, &place) != 0 &&
-           place.dli_fbase == own.dli_fbase;
+    static struct object own;
+    return (own.path != NULL || object_at(&pmpi, &own)) && object_holds(&own, symbol);
 }
 
 /* Python and plug-ins load the MPI with local scope, where RTLD_DEFAULT does not see it. */
@@ -63,7 +60,7 @@ static void open_library(void)
     Dl_info place;
     if (landmark != NULL && dladdr(landmark, &place) != 0) {
         library = dlopen(place.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
-        library_base = place.dli_fbase;
+        object_at(landmark, &library_object);
     }
     if (library == NULL) {
         log_error("the program calls MPI but has loaded no shared MPI library; link it to one");
@@ -89,7 +86,24 @@ static void refuse_the_wrong_mpi(void)
 
 any_function library_function(const char *name)
 {
-    return (any_function)dlsym(library, name);
+    void *original = binding_original(&library_object, name);
+    return (any_function)(original != NULL ? original : dlsym(library, name));
+}
+
+bool library_holds(const void *address)
+{
+#ifdef OPEN_MPI
+    static THREAD_LOCAL const void *last_in_component;
+    struct object object;
+    if (!object_holds(&library_object, address) && address != last_in_component) {
+        bool is_component = object_at(address, &object) && strstr(object.path, "mca_") != NULL;
+        last_in_component = is_component ? address : last_in_component;
+        return is_component;
+    }
+    return true;
+#else
+    return object_holds(&library_object, address);
+#endif
 }
 
 int library_claims_cuda(void)
@@ -113,8 +127,7 @@ any_function library_binding(const char *name)
 any_function library_tool_function(const char *name)
 {
     void *next = dlsym(RTLD_NEXT, name);
-    Dl_info place;
-    if (next == NULL || dladdr(next, &place) == 0 || place.dli_fbase == library_base) {
+    if (next == NULL || is_the_layers(next) || object_holds(&library_object, next)) {
         return NULL;
     }
     return (any_function)next;

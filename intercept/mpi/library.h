@@ -5,6 +5,8 @@
 #include "intercept/mpi/headers.h"
 #include "mpi_names.h"
 
+#include <stdbool.h>
+
 typedef void (*any_function)(void);
 
 /* The MPI's own functions, as in pmpi.Send(...); null where it lacks one. The layer exports the
@@ -34,6 +36,9 @@ void library_find(void);
 
 /* A function of the MPI itself, or null. */
 any_function library_function(const char *name);
+
+/* Whether code belongs to the MPI or one of its components. Its bindings do not count. */
+bool library_holds(const void *address);
 
 /* The answer of the MPI's own MPIX_Query_cuda_support, or 0 if it has none. */
 int library_claims_cuda(void);

@@ -153,14 +153,12 @@ static int allocate_and_map(struct draft *draft, int64_t own_size)
 {
     gather_sizes(draft, own_size);
     struct gpu_offer offer = allocate(draft);
-    /* The memory may lie where the short cuts still map some that was freed, and the driver maps
-     * nothing new at such an address. */
-    shortcuts_report_freed_now(NULL);
+
     int error = objections_hear(&draft->objection, draft->comm);
     if (error != MPI_SUCCESS) {
         return error;
     }
-    shortcuts_unmap_freed_now();
+
     if (!draft->allotment->is_shared) {
         return MPI_SUCCESS;
     }
@@ -204,7 +202,7 @@ void allotment_describe(const struct allotment *allotment, MPI_Info info)
 
 void allotment_recall(const struct allotment *allotment)
 {
-    shortcuts_report_freed_now(allotment->allocated.address);
+    upkeep_withdraw(allotment->allocated.address);
 }
 
 void allotment_unmap(struct allotment *allotment)
@@ -212,7 +210,6 @@ void allotment_unmap(struct allotment *allotment)
     for (int rank = 0; rank < allotment->size; rank++) {
         gpu_unmap(&allotment->imports[rank]);
     }
-    shortcuts_unmap_freed_now();
 }
 
 void allotment_free(struct allotment *allotment)

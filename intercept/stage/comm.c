@@ -257,12 +257,14 @@ static struct comm *adopt_predefined(MPI_Comm handle, uint64_t key, const char *
     return comm;
 }
 
-void comm_start(void)
+void comm_start(MPI_Group everyone)
 {
     if (keyval == MPI_KEYVAL_INVALID) {
         pmpi.Comm_create_keyval(comm_copy_no_attribute, on_deletion, &keyval, NULL);
-        pmpi.Comm_group(layer.comm, &job_group);
+    } else {
+        pmpi.Group_free(&job_group);
     }
+    job_group = everyone;
     if (layer.has_world && world == NULL) {
         world = comm_hold(adopt_predefined(MPI_COMM_WORLD, 1, "MPI_COMM_WORLD"));
         adopt_predefined(MPI_COMM_SELF, 2, "MPI_COMM_SELF");

@@ -46,7 +46,8 @@ int comm_neighbour(const struct comm *comm, int peer);
 /* Whether the makers of communicators must tell the layer of them. */
 bool comms_are_followed(void);
 
-void comm_start(void);
+/* Takes over the group of the job's ranks. It may be called again, with another handle of that. */
+void comm_start(MPI_Group everyone);
 void comm_finish(void);
 
 /* `*found` is null for a null handle, which is for the MPI to refuse. An error has been through its

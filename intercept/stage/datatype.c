@@ -59,6 +59,7 @@ static void destroy(struct entry *entry)
         pmpi.Type_free(&entry->type.packed);
     }
     layout_release(entry->type.layout);
+    free(entry->type.islands);
     free(entry);
 }
 

@@ -5,6 +5,7 @@
 #include "intercept/cuda/layout.h"
 #include "intercept/mpi/library.h"
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -34,6 +35,7 @@ struct datatype {
     /* The predefined type of which it is wholly made, else MPI_DATATYPE_NULL. */
     MPI_Datatype element;
     bool predefined;
+    _Atomic(struct islands *) islands; /* null until islands_of is asked */
 };
 
 /* Returns MPI_SUCCESS or, after logging the cause, an error class. */

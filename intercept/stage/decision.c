@@ -166,6 +166,23 @@ static void obey_user(struct wish *wish)
     }
 }
 
+static void note_decision(void)
+{
+    layer.staging = staged_for_any(&layer.staged) != 0;
+    layer.stages_partly = layer.staging && staged_for_all(&layer.staged) != ALL_FAMILIES;
+}
+
+void decide_alone(void)
+{
+    struct wish wish = {0};
+    if (gpu_is_built_in()) {
+        staged_add(&wish.staged, settings.stage.base == STAGE_AUTO ? ALL_FAMILIES : 0);
+        obey_user(&wish);
+    }
+    layer.staged = wish.staged;
+    note_decision();
+}
+
 const char *decide_on_staging(void)
 {
     static char reason[CAUSE_SIZE + 1024];
@@ -188,8 +205,7 @@ const char *decide_on_staging(void)
     if (stage_also(&wish.staged, layer.staged)) {
         ADD_CAUSE(&wish, ", but another rank stages more");
     }
-    layer.staging = staged_for_any(&layer.staged) != 0;
-    layer.stages_partly = layer.staging && staged_for_all(&layer.staged) != ALL_FAMILIES;
+    note_decision();
     snprintf(reason, sizeof reason, "%s: %s%s%s", layer.staging ? "on" : "off", wish.cause,
              layer.stages_partly ? "; left to the MPI: " : "",
              layer.stages_partly ? unstaged_text(&layer.staged).text : "");

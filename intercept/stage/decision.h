@@ -6,4 +6,7 @@
  * Returns the reason, for the trace and the closing lines. */
 const char *decide_on_staging(void);
 
+/* Until a job starts: by the settings alone, which need no agreement. */
+void decide_alone(void);
+
 #endif

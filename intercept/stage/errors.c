@@ -1,5 +1,6 @@
 #include "intercept/stage/errors.h"
 
+#include "common/array.h"
 #include "common/log.h"
 #include "intercept/stage/layer.h"
 
@@ -30,4 +31,19 @@ int error_class_of(int code)
         pmpi.Error_class(code, &class);
     }
     return class;
+}
+
+bool error_is_refusal(int code)
+{
+    static const int classes[] = {MPI_ERR_BUFFER, MPI_ERR_COUNT,    MPI_ERR_TYPE, MPI_ERR_TAG,
+                                  MPI_ERR_COMM,   MPI_ERR_RANK,     MPI_ERR_ROOT, MPI_ERR_GROUP,
+                                  MPI_ERR_OP,     MPI_ERR_TOPOLOGY, MPI_ERR_DIMS, MPI_ERR_ARG,
+                                  MPI_ERR_ASSERT};
+    int class = error_class_of(code);
+    for (size_t i = 0; i < COUNT_OF(classes); i++) {
+        if (class == classes[i]) {
+            return true;
+        }
+    }
+    return false;
 }

@@ -12,4 +12,7 @@ int error_out_of_memory(void);
 
 int error_class_of(int code);
 
+/* Whether it says that an argument is bad, so that the call has done nothing. */
+bool error_is_refusal(int code);
+
 #endif

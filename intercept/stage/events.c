@@ -39,18 +39,20 @@ void events_end(struct events *events, bool blocking, const struct outcome *outc
     struct trace_message message;
     bool arrived = events->receives && arrival(events, outcome, &message);
     if (blocking) {
-        if (arrived) {
+        if (outcome->refused && events->sends) {
+            trace_send_refused();
+        } else if (arrived) {
             trace_receive(&message);
-        } else if (events->is_collective) {
+        } else if (events->is_collective && !outcome->refused) {
             trace_collective_end(&events->collective);
         }
         return;
     }
-    if (events->is_collective) {
+    if (events->is_collective && !outcome->refused) {
         trace_collective_ended(events->request, &events->collective);
     } else if (events->sends && outcome->happened) {
         trace_send_ended(events->request);
-    } else if (events->sends) {
+    } else if (events->sends || events->is_collective) {
         trace_request_cancelled(events->request);
     }
     if (arrived) {

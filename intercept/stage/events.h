@@ -22,6 +22,7 @@ struct outcome {
     const MPI_Status *status; /* null if the MPI tells none */
     bool happened;            /* not cancelled, nor failed before data moved */
     bool truncated;
+    bool refused;
     uint64_t bytes; /* that arrived, if there is a status */
 };
 
@@ -32,6 +33,7 @@ static inline struct outcome outcome_of(const MPI_Status *status, int error, boo
     struct outcome outcome = {.truncated = error != MPI_SUCCESS &&
                                            error_class_of(error) == MPI_ERR_TRUNCATE};
     outcome.happened = error == MPI_SUCCESS || outcome.truncated;
+    outcome.refused = !outcome.happened && error_is_refusal(error);
     if (!outcome.happened || status == NULL) {
         return outcome;
     }

@@ -7,6 +7,7 @@
 #include "intercept/stage/layer.h"
 #include "intercept/stage/orphans.h"
 #include "intercept/stage/shortcut/offers.h"
+#include "intercept/stage/shortcut/upkeep.h"
 #include "intercept/stage/stream/courier.h"
 #include "intercept/stage/stream/tickets.h"
 #include "intercept/stage/tally.h"
@@ -28,7 +29,7 @@ static void send_to_peer(int peer, const void *bytes, size_t size)
 {
     for (size_t done = 0; done == 0 || done < size; done += LARGEST_PIECE) {
         int piece = size - done < LARGEST_PIECE ? (int)(size - done) : LARGEST_PIECE;
-        pmpi.Send((const char *)bytes + done, piece, MPI_BYTE, peer, 0, layer.comm);
+        pmpi.Send((const char *)bytes + done, piece, MPI_BYTE, peer, TAG_OF_TRACE, layer.comm);
     }
 }
 
@@ -36,7 +37,8 @@ static void receive_from_peer(int peer, void *bytes, size_t size)
 {
     for (size_t done = 0; done == 0 || done < size; done += LARGEST_PIECE) {
         int piece = size - done < LARGEST_PIECE ? (int)(size - done) : LARGEST_PIECE;
-        pmpi.Recv((char *)bytes + done, piece, MPI_BYTE, peer, 0, layer.comm, MPI_STATUS_IGNORE);
+        pmpi.Recv((char *)bytes + done, piece, MPI_BYTE, peer, TAG_OF_TRACE, layer.comm,
+                  MPI_STATUS_IGNORE);
     }
 }
 
@@ -83,18 +85,59 @@ static void start_recording(bool spawned)
 /* A program with sessions can start MPI more than once. Only its first job is recorded. */
 static bool is_first_job = true;
 
-void job_start(MPI_Comm comm, bool spawned)
+static void take_comm(MPI_Comm comm)
 {
-    layer.comm = comm;
     pmpi.Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
-    pmpi.Comm_rank(comm, &layer.rank);
-    pmpi.Comm_size(comm, &layer.size);
     int *highest_tag = NULL;
     int is_known = 0;
-    pmpi.Comm_get_attr(comm, MPI_TAG_UB, &highest_tag, &is_known);
+    pmpi.Comm_get_attr(layer.has_world ? MPI_COMM_WORLD : comm, MPI_TAG_UB, &highest_tag,
+                       &is_known);
     layer.highest_tag = is_known ? *highest_tag : INT_MAX;
+    layer.comm = comm;
+    pmpi.Comm_rank(comm, &layer.rank);
+    pmpi.Comm_size(comm, &layer.size);
+}
+
+static void start_staging(MPI_Group everyone)
+{
+    int rank = 0;
+    pmpi.Group_rank(everyone, &rank);
+    log_set_rank(rank);
+    datatype_start(layer.comm);
+    comm_start(everyone);
+    layer.running = true;
+}
+
+void layer_use(MPI_Comm comm, MPI_Group everyone)
+{
+    take_comm(comm);
+    if (!layer.running) {
+        decide_alone();
+        gpu_start(layer.staging);
+    }
+    start_staging(everyone);
+}
+
+static const char *obstacle_to_short_cuts(void)
+{
+    if (!layer.has_world) {
+        return "the job has started with a session";
+    }
+    /* A call that the layer does not know could hand the program a descriptor. */
+    return mpi_is_newer_than_the_build()
+               ? "this MPI is newer than the one that mpiferry was built with"
+               : NULL;
+}
+
+void job_start(MPI_Comm comm, MPI_Group everyone, bool spawned)
+{
+    if (layer.running) {
+        gpu_finish();
+    }
+    take_comm(comm);
     log_set_rank(layer.rank);
     staging_reason = decide_on_staging();
+
     if (is_first_job && layer.rank == 0) {
         settings_warn_of_unknown_names();
         if (layer.staging && mpi_is_newer_than_the_build()) {
@@ -104,38 +147,10 @@ void job_start(MPI_Comm comm, bool spawned)
     }
     if (is_first_job) {
         start_recording(spawned);
-        /* A call that the layer does not know could hand the program a descriptor. */
-        node_start(layer.has_world && !mpi_is_newer_than_the_build());
+        node_start(obstacle_to_short_cuts());
     }
     gpu_start(layer.staging);
-    datatype_start(comm);
-    comm_start();
-    layer.running = true;
-}
-
-/* A barrier. The ranks that go on could not do so without the others, and all would hang. */
-static void agree_whether(bool goes_on)
-{
-    int does_any[] = {goes_on, !goes_on};
-    pmpi.Allreduce(MPI_IN_PLACE, does_any, 2, MPI_INT, MPI_MAX, layer.comm);
-    if (does_any[0] && does_any[1]) {
-        if (goes_on) {
-            log_error("a session is open at MPI_Finalize on this rank, but not on all, which "
-                      "mpiferry cannot follow: finalize it first, or keep one open on every rank");
-        }
-        pmpi.Barrier(layer.comm);
-        exit(EXIT_FAILURE);
-    }
-}
-
-void job_move_to(MPI_Comm (*make_comm)(void))
-{
-    agree_whether(true);
-    MPI_Comm comm = make_comm();
-    pmpi.Comm_free(&layer.comm);
-    layer.comm = comm;
-    pmpi.Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
-    datatype_start(comm);
+    start_staging(everyone);
 }
 
 static void (*_Atomic before_finish)(void);
@@ -158,28 +173,71 @@ static void leave_together(void)
 #endif
 }
 
-void job_finish(void)
+static void finish_own_work(void)
 {
     couriers_finish();
     tickets_finish();
     offers_finish();
-    /* Lets the messages of freed receives arrive. */
-    agree_whether(false);
-    orphans_abandon();
+}
+
+static void end_what_is_open(void)
+{
+    orphans_finish();
     if (before_finish != NULL) {
         before_finish();
     }
-    layer.running = false;
-    node_finish();
+}
+
+static bool do_all(bool does)
+{
+    int all = does;
+    pmpi.Allreduce(MPI_IN_PLACE, &all, 1, MPI_INT, MPI_MIN, layer.comm);
+    return all;
+}
+
+bool job_finish_unless(bool can_go_on)
+{
+    if (!can_go_on) {
+        finish_own_work();
+    }
+    if (do_all(can_go_on)) {
+        return false;
+    }
+    /* A rank that goes on alone may still be using all that. */
+    if (!can_go_on) {
+        end_what_is_open();
+    }
+    /* The senders stay for as long as freed receives may need them. */
+    pmpi.Barrier(layer.comm);
     gpu_finish();
     char result[PATH_MAX + 256] = "";
     if (is_first_job) {
         trace_finish(result, sizeof result);
     }
     tally_report(staging_reason, result);
-    comm_finish();
-    datatype_finish();
-    leave_together();
-    pmpi.Comm_free(&layer.comm);
     is_first_job = false;
+    if (can_go_on) {
+        gpu_start(layer.staging);
+    } else { /* While the types that the layer has made can still be freed. */
+        datatype_finish();
+        datatype_start(layer.comm);
+    }
+    leave_together();
+    return true;
+}
+
+void layer_finish(bool can_call_mpi)
+{
+    if (can_call_mpi) {
+        finish_own_work();
+        end_what_is_open();
+    }
+    layer.running = false;
+    upkeep_finish();
+    node_finish();
+    gpu_finish();
+    if (can_call_mpi) {
+        comm_finish();
+        datatype_finish();
+    }
 }

@@ -27,6 +27,13 @@ struct layer {
 
 extern struct layer layer;
 
+/* On `layer.comm`. Nothing is ever sent with the highest. */
+enum own_tag {
+    TAG_OF_TRACE,
+    TAG_OF_TRIAL,
+    TAG_OF_EARLY_MESSAGE
+};
+
 /* For state that only MPI calls touch. */
 static inline void layer_lock(pthread_mutex_t *mutex)
 {

@@ -3,6 +3,7 @@
 #include "common/settings.h"
 #include "intercept/stage/errors.h"
 #include "intercept/stage/layer.h"
+#include "intercept/stage/orphans.h"
 #include "intercept/stage/tally.h"
 #include "trace/gpu_recorder.h"
 
@@ -23,6 +24,9 @@ void operation_clear(struct operation *operation)
 {
     if (operation->on_end != NULL) {
         operation->on_end(operation->state, false);
+    }
+    if (operation->send_half != NULL) {
+        orphans_adopt(operation->send_half);
     }
     parcel_free(operation->parcel);
     landing_free(operation->landing);
@@ -158,7 +162,7 @@ static void note_buffers(const struct operation *operation, struct call *call)
         } else if (operation->memories[i].kind != MEMORY_NONE) {
             call_took(call, PATH_DIRECT);
         }
-        if (!call->nested) {
+        if (!call->is_internal) {
             tally_add(operation->memories[i].kind, operation->sizes[i]);
         }
     }

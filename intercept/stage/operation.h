@@ -10,6 +10,7 @@
 #include "intercept/stage/staging.h"
 
 #include <pthread.h>
+#include <sys/queue.h>
 
 /* Of a partitioned operation. */
 struct partitions {
@@ -43,6 +44,14 @@ struct operation {
     uint64_t sizes[2];
     struct partitions *partitions;
     struct events events;
+
+    uint64_t envelope;           /* of a receive, as a hash; else 0 */
+    struct operation *send_half; /* of an MPI_Isendrecv that the layer has made as two calls */
+
+    /* Among the sends whose stand-ins may be taken back before the program waits for them. */
+    TAILQ_ENTRY(operation) unwaited;
+    bool is_unwaited;
+    bool is_being_tested;
 
     struct parcel *parcel;
     struct landing *landing;
@@ -135,7 +144,7 @@ static inline bool operation_post(struct operation *operation, struct call *call
 static inline void operation_drop_unposted(struct operation **operation)
 {
     if (*operation != NULL) {
-        operation_end_unseen(*operation, MPI_ERR_OTHER);
+        operation_end_unseen(*operation, MPI_ERR_ARG);
         operation_free(*operation);
     }
 }

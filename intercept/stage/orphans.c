@@ -1,25 +1,39 @@
 #include "intercept/stage/orphans.h"
 
+#include "common/map.h"
 #include "intercept/stage/layer.h"
 #include "intercept/stage/shortcut/offers.h"
+#include "intercept/stage/waiting.h"
 
 #include <limits.h>
+#include <stdlib.h>
+#include <sys/queue.h>
 
-/* Only their stand-ins wait for freed sends, so a long queue of them need not slow every call. */
 enum {
-    PENDING_SENDS_PER_POLL = 4
+    /* Receives of one envelope match in order, and no data wait for the other operations. So a
+     * poll of a queue can end after a few that are pending. */
+    PENDING_PER_POLL = 4,
+    ARRIVAL_PATIENCE_NS = 500 * 1000 * 1000
 };
 
 struct queue {
     struct operation *first;
     struct operation *last;
     int length;
+    uint64_t envelope;
+
+    TAILQ_ENTRY(queue) link;
 };
 
 atomic_int orphan_count;
-static struct queue receives;
-static struct queue sends;
-static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP; /* handlers may call MPI */
+static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP; /* callbacks may call MPI */
+
+/* The receives that the layer has to deliver. */
+static struct map queue_by_envelope;
+static TAILQ_HEAD(, queue) envelopes = TAILQ_HEAD_INITIALIZER(envelopes);
+static struct queue unordered;
+
+static struct queue others;
 
 static void push(struct queue *queue, struct operation *operation)
 {
@@ -36,10 +50,27 @@ static struct operation *pop(struct queue *queue)
     return operation;
 }
 
+static struct queue *queue_of(uint64_t envelope)
+{
+    struct queue *queue = map_get(&queue_by_envelope, envelope);
+    if (queue != NULL || envelope == 0) {
+        return queue != NULL ? queue : &unordered;
+    }
+    queue = calloc(1, sizeof *queue);
+    if (queue == NULL || !map_put(&queue_by_envelope, envelope, queue)) {
+        free(queue);
+        return &unordered;
+    }
+    queue->envelope = envelope;
+    TAILQ_INSERT_TAIL(&envelopes, queue, link);
+    return queue;
+}
+
 void orphans_adopt(struct operation *operation)
 {
     layer_lock(&lock);
-    push(operation_receives(operation) ? &receives : &sends, operation);
+    bool delivers = operation->receive != NULL || operation->landing != NULL;
+    push(delivers ? queue_of(operation->envelope) : &others, operation);
     orphan_count++;
     layer_unlock(&lock);
 }
@@ -65,45 +96,84 @@ static bool try_to_end(struct operation *operation)
     return true;
 }
 
-/* Goes round the queue once, or until it has met that many that are still pending. The lock is held
- * throughout, and the count falls last, so that no other thread's call can return while this one is
- * still uploading. */
+/* Until it has met that many that are still pending. Those stay at the front of a queue that is in
+ * order, and go to the back of another. The count falls last, so that no other thread's call can
+ * return while this one is still uploading. */
 static void poll_queue(struct queue *queue, int most_pending)
 {
-    layer_lock(&lock);
-    for (int left = queue->length; left > 0 && queue->length > 0 && most_pending > 0; left--) {
+    struct queue pending = {0};
+    while (queue->length > 0 && pending.length < most_pending) {
         struct operation *operation = pop(queue);
         if (try_to_end(operation)) {
             operation_free(operation);
             orphan_count--;
         } else {
-            push(queue, operation);
-            most_pending--;
+            push(&pending, operation);
         }
+    }
+    if (queue->envelope != 0 && queue->length > 0 && pending.length > 0) {
+        pending.last->next = queue->first;
+        queue->first = pending.first;
+        queue->length += pending.length;
+        return;
+    }
+    while (pending.length > 0) {
+        push(queue, pop(&pending));
+    }
+}
+
+static void poll_deliveries(int most_pending)
+{
+    for (struct queue *queue = TAILQ_FIRST(&envelopes), *next; queue != NULL; queue = next) {
+        poll_queue(queue, most_pending);
+        next = TAILQ_NEXT(queue, link);
+        if (queue->length == 0) {
+            TAILQ_REMOVE(&envelopes, queue, link);
+            free(map_remove(&queue_by_envelope, queue->envelope));
+        }
+    }
+    poll_queue(&unordered, INT_MAX);
+}
+
+static void poll_queues(bool delivers, int most_pending)
+{
+    static bool is_polling;
+    layer_lock(&lock);
+    if (!is_polling) {
+        is_polling = true;
+        if (delivers) {
+            poll_deliveries(most_pending);
+        }
+        poll_queue(&others, most_pending);
+        is_polling = false;
     }
     layer_unlock(&lock);
 }
 
-void orphans_poll(void)
+void orphans_poll(bool tells)
 {
-    poll_queue(&receives, INT_MAX);
-    poll_queue(&sends, PENDING_SENDS_PER_POLL);
-}
-
-static void poll_all(void)
-{
-    poll_queue(&receives, INT_MAX);
-    poll_queue(&sends, INT_MAX);
+    poll_queues(tells, PENDING_PER_POLL);
 }
 
 /* One that is not staged is here only for the trace, and holds no communicator. */
-static bool has_one_of(const struct queue *queue, const struct comm *comm)
+static bool holds_one_of(const struct queue *queue, const struct comm *comm)
 {
-    bool found = false;
+    const struct operation *at = queue->first;
+    for (int left = queue->length; left > 0; left--, at = at->next) {
+        if (at->comm == comm || (at->events.receives && at->events.wanted.comm == comm->trace_id)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool has_one_of(const struct comm *comm)
+{
     layer_lock(&lock);
-    for (struct operation *at = queue->first; at != NULL && !found; at = at->next) {
-        found =
-            at->comm == comm || (at->events.receives && at->events.wanted.comm == comm->trace_id);
+    bool found = holds_one_of(&others, comm) || holds_one_of(&unordered, comm);
+    for (struct queue *queue = TAILQ_FIRST(&envelopes); queue != NULL && !found;
+         queue = TAILQ_NEXT(queue, link)) {
+        found = holds_one_of(queue, comm);
     }
     layer_unlock(&lock);
     return found;
@@ -111,26 +181,52 @@ static bool has_one_of(const struct queue *queue, const struct comm *comm)
 
 void orphans_await(const struct comm *comm)
 {
-    while (has_one_of(&receives, comm) || has_one_of(&sends, comm)) {
-        poll_all();
+    while (has_one_of(comm)) {
+        poll_queues(true, INT_MAX);
     }
 }
 
-/* Their stand-ins stay, as the MPI may still be using them. */
-static void abandon(struct queue *queue)
+static bool has_deliveries(void)
 {
-    while (queue->length > 0) {
-        struct operation *operation = pop(queue);
-        if (operation->parcel == NULL) {
-            pmpi.Request_free(&operation->request);
+    return !TAILQ_EMPTY(&envelopes) || unordered.length > 0;
+}
+
+static void cancel_receives(const struct queue *queue)
+{
+    struct operation *at = queue->first;
+    for (int left = queue->length; left > 0; left--, at = at->next) {
+        if (at->envelope != 0) {
+            layer.has_cancelled = true;
+            pmpi.Cancel(&at->request);
         }
     }
 }
 
-void orphans_abandon(void)
+/* No message tells that all others have arrived, so they are given time. A receive that has matched
+ * by then cannot be cancelled, and is waited for however long it takes. */
+void orphans_finish(void)
 {
-    poll_all();
-    abandon(&receives);
-    abandon(&sends);
+    uint64_t deadline = 0;
+    unsigned rounds = 0;
+    for (int before = 0; poll_queues(true, INT_MAX), has_deliveries(); wait_a_little(&rounds)) {
+        if (orphan_count != before) {
+            before = orphan_count;
+            deadline = deadline != UINT64_MAX ? trace_clock() + ARRIVAL_PATIENCE_NS : deadline;
+        } else if (trace_clock() > deadline) {
+            deadline = UINT64_MAX;
+            cancel_receives(&unordered);
+            for (struct queue *queue = TAILQ_FIRST(&envelopes); queue != NULL;
+                 queue = TAILQ_NEXT(queue, link)) {
+                cancel_receives(queue);
+            }
+        }
+    }
+    /* Their stand-ins stay, as the MPI may still be using them. */
+    while (others.length > 0) {
+        struct operation *operation = pop(&others);
+        if (operation->parcel == NULL && operation->request != MPI_REQUEST_NULL) {
+            pmpi.Request_free(&operation->request);
+        }
+    }
     orphan_count = 0;
 }

@@ -6,17 +6,20 @@
 
 #include "intercept/stage/operation.h"
 
+#include <stdatomic.h>
+
 extern atomic_int orphan_count;
 
 void orphans_adopt(struct operation *operation);
 
-/* Ends the receives that are complete, and some of the sends. */
-void orphans_poll(void);
+/* Ends some that are complete. With `tells`, for a call from which the program may learn that a
+ * message has arrived, those are all the receives whose data the layer has to deliver. */
+void orphans_poll(bool tells);
 
 /* Waits for those of one communicator, and ends them. */
 void orphans_await(const struct comm *comm);
 
-/* At the job's end: leaves the rest to the MPI. */
-void orphans_abandon(void);
+/* Once no rank sends any more: delivers what is on its way, and leaves the rest to the MPI. */
+void orphans_finish(void);
 
 #endif

@@ -14,7 +14,7 @@ void plan_init(struct plan *plan, const struct call *call)
     plan->send = plan->receive = (struct use){0};
     plan->comm = NULL;
     plan->families = FAMILY_BIT(OTHER);
-    plan->has_met = false;
+    plan->has_met = plan->is_read_at_init = plan->is_aliased = false;
     operation_init(&plan->operation, call);
 }
 
@@ -34,7 +34,7 @@ void plan_enter(struct plan *plan, struct call *call, int peer, int tag)
         plan->send = plan->receive = (struct use){.invalid = true};
         return;
     }
-    plan->send.is_nested = plan->receive.is_nested = call->nested;
+    plan->send.is_internal = plan->receive.is_internal = call->is_internal;
     use_survey(&plan->send);
     use_survey(&plan->receive);
     if (layer.stages_partly) {
@@ -55,13 +55,19 @@ void plan_enter(struct plan *plan, struct call *call, int peer, int tag)
 
 bool use_needs_staging(const struct use *use)
 {
-    return layer.staging && memory_is_on_gpu(use->memory) && !use->is_passed_on;
+    return (layer.staging && memory_is_on_gpu(use->memory) && !use->is_passed_on) ||
+           (use->is_copied && use->bytes_read > 0);
 }
 
 int plan_stage(struct plan *plan, struct call *call)
 {
     struct operation *operation = &plan->operation;
     int error = MPI_SUCCESS;
+    if (plan->is_aliased && use_needs_staging(&plan->send) && use_needs_staging(&plan->receive)) {
+        error = staging_create_aliased(&plan->send, &operation->send, &plan->receive,
+                                       &operation->receive);
+        return error == MPI_SUCCESS ? error : call_fail(call, error);
+    }
     if (use_needs_staging(&plan->send) && operation->parcel == NULL) {
         error = staging_create(&plan->send, &operation->send);
     }
@@ -93,10 +99,31 @@ int plan_begin(struct plan *plan, struct call *call)
     return MPI_SUCCESS;
 }
 
+static int download_for_init(struct plan *plan, struct call *call)
+{
+    struct operation *operation = &plan->operation;
+    int error = plan_meet(plan, call);
+    if (error != MPI_SUCCESS) {
+        return error;
+    }
+    struct gpu_batch batch = {0};
+    staging_download(operation->send, ALL_BYTES, &batch);
+    staging_download(operation->receive, ALL_BYTES, &batch);
+    if (!gpu_await(&batch)) {
+        return call_fail(call, MPI_ERR_OTHER);
+    }
+    staging_lay_out(operation->send);
+    staging_lay_out(operation->receive);
+    return MPI_SUCCESS;
+}
+
 int plan_prepare(struct plan *plan, struct call *call)
 {
     int error = plan_stage(plan, call);
-    return error == MPI_SUCCESS && call->mode != CALL_PERSISTENT ? plan_begin(plan, call) : error;
+    if (error != MPI_SUCCESS || call->mode != CALL_PERSISTENT) {
+        return error == MPI_SUCCESS ? plan_begin(plan, call) : error;
+    }
+    return plan->is_read_at_init ? download_for_init(plan, call) : MPI_SUCCESS;
 }
 
 struct operation *plan_detach(struct plan *plan, const struct call *call)
@@ -171,7 +198,8 @@ static bool deliver_if_complete(struct operation *operation)
 static bool is_worth_keeping(const struct operation *operation)
 {
     return operation->persistent || operation_needs_layer(operation) ||
-           events_exist(&operation->events) || operation->on_end != NULL;
+           events_exist(&operation->events) || operation->on_end != NULL ||
+           operation->send_half != NULL;
 }
 
 static int run_with_request(struct plan *plan, struct call *call)

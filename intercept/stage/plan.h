@@ -10,6 +10,9 @@ struct plan {
     struct comm *comm;
     unsigned families; /* of the call; FAMILY_OTHER unless the handler knows better */
     bool has_met;
+    bool is_read_at_init; /* MPICH before 4.2.3 copies a block when a persistent collective is made
+                           */
+    bool is_aliased;      /* the buffers overlap, which the MPI must see in order to refuse it */
     struct operation operation;
 };
 

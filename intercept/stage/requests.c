@@ -2,10 +2,15 @@
 
 #include "intercept/stage/layer.h"
 
+#include <sched.h>
 #include <stdlib.h>
 
 enum {
-    FIRST_BITS = 8
+    FIRST_BITS = 8,
+    /* Up to these, sends are left for the program to complete. */
+    USUAL_UNWAITED = 256,
+    USUAL_UNWAITED_BYTES = 16 << 20,
+    TESTS_PER_SEND = 2
 };
 
 atomic_size_t request_count;
@@ -15,6 +20,33 @@ static struct operation *first_buckets[1 << FIRST_BITS];
 static struct operation **buckets = first_buckets;
 static int bits = FIRST_BITS;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+static TAILQ_HEAD(, operation) unwaited = TAILQ_HEAD_INITIALIZER(unwaited);
+static size_t unwaited_count;
+static uint64_t unwaited_bytes;
+
+static bool is_plain_staged_send(const struct operation *operation)
+{
+    return operation->send != NULL && operation->receive == NULL && operation->landing == NULL &&
+           !operation->persistent && operation->trusts_status && operation->file == MPI_FILE_NULL &&
+           operation->win == MPI_WIN_NULL;
+}
+
+static void list_unwaited(struct operation *operation)
+{
+    TAILQ_INSERT_TAIL(&unwaited, operation, unwaited);
+    operation->is_unwaited = true;
+    unwaited_count++;
+    unwaited_bytes += operation->sizes[0];
+}
+
+static void unlist_unwaited(struct operation *operation)
+{
+    TAILQ_REMOVE(&unwaited, operation, unwaited);
+    operation->is_unwaited = false;
+    unwaited_count--;
+    unwaited_bytes -= operation->sizes[0];
+}
 
 static struct operation **bucket_of(MPI_Request request)
 {
@@ -73,6 +105,9 @@ static inline void insert(struct operation *operation)
         grow();
     }
     chain(operation);
+    if (is_plain_staged_send(operation)) {
+        list_unwaited(operation);
+    }
 }
 
 void requests_add(struct operation *operation)
@@ -82,6 +117,16 @@ void requests_add(struct operation *operation)
     layer_unlock(&lock);
 }
 
+static void take_out(struct operation **link)
+{
+    struct operation *operation = *link;
+    *link = operation->next;
+    count_by(-1);
+    if (operation->is_unwaited) {
+        unlist_unwaited(operation);
+    }
+}
+
 void requests_remove(struct operation *operation)
 {
     layer_lock(&lock);
@@ -89,8 +134,36 @@ void requests_remove(struct operation *operation)
     while (*link != operation) {
         link = &(*link)->next;
     }
-    *link = operation->next;
-    count_by(-1);
+    take_out(link);
+    layer_unlock(&lock);
+}
+
+/* A claim waits for the test, so that the request cannot be freed under it. */
+void requests_reclaim_sends(void)
+{
+    layer_lock(&lock);
+    for (int i = 0; i < TESTS_PER_SEND &&
+                    (unwaited_count > USUAL_UNWAITED || unwaited_bytes > USUAL_UNWAITED_BYTES);
+         i++) {
+        struct operation *operation = TAILQ_FIRST(&unwaited);
+        unlist_unwaited(operation);
+        operation->is_being_tested = true;
+        layer_unlock(&lock);
+
+        int is_complete = 0;
+        pmpi.Request_get_status(operation->request, &is_complete, MPI_STATUS_IGNORE);
+        if (is_complete) {
+            staging_destroy(operation->send);
+        }
+
+        layer_lock(&lock);
+        operation->is_being_tested = false;
+        if (is_complete) {
+            operation->send = NULL;
+        } else {
+            list_unwaited(operation);
+        }
+    }
     layer_unlock(&lock);
 }
 
@@ -117,12 +190,17 @@ int requests_claim(const MPI_Request *handles, int count, struct operation **ope
     int found = 0;
     layer_lock(&lock);
     for (int i = 0; i < count; i++) {
-        struct operation **link = link_to(handles[i]);
+        struct operation **link;
+        while (*(link = link_to(handles[i])) != NULL && (*link)->is_being_tested &&
+               layer.threaded) {
+            layer_unlock(&lock);
+            sched_yield();
+            layer_lock(&lock);
+        }
         operations[i] = *link;
         found += *link != NULL;
         if (*link != NULL && !(*link)->persistent) {
-            *link = (*link)->next;
-            count_by(-1);
+            take_out(link);
         }
     }
     layer_unlock(&lock);

@@ -4,22 +4,76 @@
 #include "intercept/stage/shortcut/imports.h"
 
 THREAD_LOCAL struct inside inside;
+THREAD_LOCAL bool has_queried;
+
+/* Ends the calls that a callback has jumped out of. */
+static void abandon_down_to(uint8_t recorded_calls)
+{
+    for (; inside.recorded_calls > recorded_calls; inside.recorded_calls--) {
+        trace_abandon();
+    }
+}
+
+/* The MPI calls itself by the PMPI names, and in MPI-IO by either. A callback whose last act is an
+ * MPI call returns straight into the MPI, so the place alone does not tell. */
+static bool is_made_by_mpi(const struct call *call)
+{
+    enum call_group outer = functions[inside.function].group;
+    return (call->is_profiled || outer == GROUP_IO || outer == GROUP_COMPLETION) &&
+           library_holds(call->caller);
+}
+
+void scope_nest(struct call *call, uintptr_t frame)
+{
+    if (frame >= inside.frame) {
+        abandon_down_to(0);
+        inside = (struct inside){0};
+        return;
+    }
+    call->nested = true;
+    call->is_internal =
+        inside.an_internal_call || inside.handed_to_tool != 0 || is_made_by_mpi(call);
+}
+
+/* Whether an MPI would have moved other messages in such a call. */
+static bool makes_progress(const struct call *call)
+{
+    enum call_group group = functions[call->function].group;
+    if (group == GROUP_COMPLETION) {
+        return call->function != FUNCTION_Start && call->function != FUNCTION_Startall &&
+               call->function != FUNCTION_Request_free;
+    }
+    return call->mode == CALL_BLOCKING && group != GROUP_LOCAL;
+}
+
+static void catch_up(const struct call *call)
+{
+    /* Only a recorded call can hold an orphan's records. */
+    if (atomic_load_explicit(&orphan_count, memory_order_acquire) != 0 &&
+        (call->recorded || !trace_is_on)) {
+        orphans_poll(makes_progress(call) && call->function != FUNCTION_Send);
+    }
+    /* A test that fails has left them to gather, and will come again. */
+    if (atomic_load_explicit(&imports_have_begun, memory_order_relaxed) && layer.has_neighbours &&
+        makes_progress(call) && !(call->found_nothing && call->mode != CALL_BLOCKING)) {
+        landings_fetch_offers();
+    }
+}
 
 void scope_close(struct scope *scope)
 {
     const struct call *call = scope->call;
-    /* Only a recorded call can hold an orphan's records. */
-    if (atomic_load_explicit(&orphan_count, memory_order_acquire) != 0 && !call->nested &&
-        (call->recorded || !trace_is_on)) {
-        orphans_poll();
+    if (!call->nested) {
+        catch_up(call);
     }
-    if (atomic_load_explicit(&imports_have_begun, memory_order_relaxed) && !call->nested) {
-        shortcuts_unmap_freed();
-    }
-    if (call->recorded && call->found_nothing) {
-        trace_leave_failed_poll();
-    } else if (call->recorded) {
-        trace_leave(call->path);
+    has_queried = call->is_query || (has_queried && call->found_nothing);
+    if (call->recorded) {
+        abandon_down_to((uint8_t)(scope->before.recorded_calls + 1));
+        if (call->found_nothing) {
+            trace_leave_failed_poll();
+        } else {
+            trace_leave(call->path);
+        }
     }
     inside = scope->before;
 }

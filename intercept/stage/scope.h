@@ -3,37 +3,58 @@
 #define INTERCEPT_STAGE_SCOPE_H
 
 #include "common/thread.h"
+#include "intercept/mpi/call.h"
 #include "intercept/mpi/functions.h"
-#include "intercept/stage/shortcut/exports.h"
-#include "intercept/stage/shortcut/upkeep.h"
+#include "intercept/stage/layer.h"
 
-/* What the thread is inside. It holds no pointer, since a handler may leave by longjmp. */
+/* What the thread is inside. It holds no pointer that is followed, since a callback may leave by
+ * longjmp. */
 struct inside {
     bool a_call;
+    bool an_internal_call;
+    uint8_t recorded_calls;
+    uint16_t function;
     int handed_to_tool; /* 1 + the function that another tool has been given, or 0 */
+    uintptr_t frame;    /* of the outermost call */
 };
 
 extern THREAD_LOCAL struct inside inside;
+extern THREAD_LOCAL bool has_queried;
 
 struct scope {
     struct call *call;
     struct inside before;
 };
 
-static inline struct scope scope_open(struct call *call)
+/* For a call that begins while another seems to be open. */
+void scope_nest(struct call *call, uintptr_t frame);
+
+static inline __attribute__((always_inline)) struct scope scope_open(struct call *call)
 {
+    uintptr_t frame = (uintptr_t)__builtin_frame_address(0);
+    if (inside.a_call) {
+        scope_nest(call, frame);
+    }
     struct scope scope = {call, inside};
-    call->nested = inside.a_call;
+    inside.frame = inside.a_call ? inside.frame : frame;
     inside.a_call = true;
+    inside.an_internal_call = call->is_internal;
+    inside.function = (uint16_t)call->function;
     inside.handed_to_tool =
         call->target != routes[call->function].own ? 1 + (int)call->function : 0;
-    if (atomic_load_explicit(&exports_have_begun, memory_order_relaxed) && !call->nested) {
-        shortcuts_report_freed();
-    }
     return scope;
 }
 
 void scope_close(struct scope *scope);
+
+/* For the layer's own work outside any call of the program's: all that arrives in it is internal,
+ * and error handlers run at once. */
+static inline void scope_begin_own_work(void)
+{
+    inside.a_call = inside.an_internal_call = true;
+    inside.function = FUNCTION_Finalize;
+    inside.frame = UINTPTR_MAX;
+}
 
 /* Also closes when a C++ exception passes. */
 #define SCOPE(call) struct scope scope __attribute__((cleanup(scope_close))) = scope_open(call)
@@ -42,6 +63,14 @@ void scope_close(struct scope *scope);
 static inline bool scope_is_echo(enum function function)
 {
     return inside.handed_to_tool == 1 + (int)function;
+}
+
+/* For a query that has found something and changed nothing. Returns whether it repeats another,
+ * with no call between them that did anything. */
+static inline bool scope_repeats_query(struct call *call)
+{
+    call->is_query = true;
+    return has_queried;
 }
 
 /* What the trace says of a call that has no buffer and no peer. */
@@ -55,11 +84,12 @@ static inline struct trace_call call_details(const struct call *call)
                                .device = -1};
 }
 
-/* Enters the call in the trace, unless it is nested. The scope's end leaves it. */
+/* Enters the call in the trace, once, unless it is internal. The scope's end leaves it. */
 static inline void call_enter(struct call *call, const struct trace_call *details)
 {
-    if (trace_is_on && !call->nested) {
+    if (trace_is_on && !call->is_internal && !call->recorded) {
         call->recorded = true;
+        inside.recorded_calls++;
         trace_enter(details);
     }
 }

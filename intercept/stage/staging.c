@@ -22,7 +22,10 @@ struct draft {
     int64_t extent;
     uint64_t packed_size;
     bool fits; /* the new displacements fit the width of the old */
+    bool is_aliased;
 };
+
+#define NO_SPAN ((struct byte_range){UINT64_MAX, 0})
 
 static uint64_t round_up(uint64_t value)
 {
@@ -157,14 +160,19 @@ static struct byte_range span_of(const struct part *part)
     };
 }
 
-static int turn_to_mirror(struct staging *staging, struct operand *operand)
+static void widen(struct byte_range *span, const struct staging *staging)
 {
-    struct byte_range span = {UINT64_MAX, 0};
     for (size_t i = 0; i < staging->parts.count; i++) {
         struct byte_range own = span_of(&staging->parts.items[i]);
-        span.first = own.first < span.first ? own.first : span.first;
-        span.end = own.end > span.end ? own.end : span.end;
+        span->first = own.first < span->first ? own.first : span->first;
+        span->end = own.end > span->end ? own.end : span->end;
     }
+}
+
+/* The mirror covers the span too. */
+static int turn_to_mirror(struct staging *staging, struct operand *operand, struct byte_range span)
+{
+    widen(&span, staging);
     span.first -= span.first % ALIGNMENT;
     size_t size = round_up(span.end - span.first);
     /* The gaps of a large one are never touched, so they cost nothing. */
@@ -244,8 +252,11 @@ static int fill(struct draft *draft)
     if (staging->bounce == NULL) {
         return MPI_ERR_NO_MEM;
     }
+    if (draft->is_aliased) {
+        return MPI_SUCCESS;
+    }
     if (needs_mirror(draft)) {
-        return turn_to_mirror(staging, use->operand);
+        return turn_to_mirror(staging, use->operand, NO_SPAN);
     }
     if (!use->is_typeless || !turn_to_bytes(staging, use->operand)) {
         turn_to_bounce(staging, use);
@@ -253,16 +264,43 @@ static int fill(struct draft *draft)
     return MPI_SUCCESS;
 }
 
-int staging_create(const struct use *use, struct staging **created)
+static int create(const struct use *use, struct staging **created, bool is_aliased)
 {
     *created = NULL;
-    struct draft draft = {.use = use, .staging = calloc(1, sizeof(struct staging)), .fits = true};
+    struct draft draft = {.use = use,
+                          .staging = calloc(1, sizeof(struct staging)),
+                          .fits = true,
+                          .is_aliased = is_aliased};
     int error = draft.staging != NULL ? fill(&draft) : error_out_of_memory();
     if (error == MPI_SUCCESS) {
         *created = draft.staging;
     } else {
         staging_destroy(draft.staging);
     }
+    return error;
+}
+
+int staging_create(const struct use *use, struct staging **created)
+{
+    return create(use, created, false);
+}
+
+int staging_create_aliased(const struct use *send, struct staging **for_send,
+                           const struct use *receive, struct staging **for_receive)
+{
+    int error = create(send, for_send, true);
+    error = error == MPI_SUCCESS ? create(receive, for_receive, true) : error;
+    if (error != MPI_SUCCESS) {
+        return error;
+    }
+    struct staging *borrower = *for_send;
+    struct byte_range span = NO_SPAN;
+    widen(&span, borrower);
+    error = turn_to_mirror(*for_receive, receive->operand, span);
+    borrower->borrows_mirror = true;
+    borrower->mirror = (*for_receive)->mirror;
+    borrower->mirror_shift = (*for_receive)->mirror_shift;
+    send->operand->buffer = (void *)((uintptr_t)send->operand->buffer + borrower->mirror_shift);
     return error;
 }
 
@@ -276,7 +314,7 @@ void staging_destroy(struct staging *staging)
     }
     if (staging->mirror_size > LARGEST_HEAP_MIRROR) {
         munmap(staging->mirror, staging->mirror_size);
-    } else {
+    } else if (!staging->borrows_mirror) {
         free(staging->mirror);
     }
     gpu_bounce_give(staging->bounce);

@@ -26,6 +26,7 @@ struct staging {
     char *mirror;
     size_t mirror_size;
     uintptr_t mirror_shift;
+    bool borrows_mirror;
     void *displacements; /* replace the program's */
     MPI_Datatype *types;
 };
@@ -33,6 +34,11 @@ struct staging {
 /* Makes the stand-in for a surveyed use, and turns the operand to it. Returns MPI_SUCCESS or, after
  * logging the cause, an error class that is yet to be raised. */
 int staging_create(const struct use *use, struct staging **created);
+
+/* The same for two buffers that overlap. They share one mirror, so that the MPI sees that. */
+int staging_create_aliased(const struct use *send, struct staging **for_send,
+                           const struct use *receive, struct staging **for_receive);
+
 void staging_destroy(struct staging *staging); /* null is allowed */
 
 enum path staging_path(const struct staging *staging);

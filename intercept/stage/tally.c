@@ -5,6 +5,7 @@
 #include "common/size_text.h"
 #include "intercept/cuda/gpu.h"
 #include "intercept/stage/layer.h"
+#include "intercept/stage/shortcut/node.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>
@@ -42,6 +43,9 @@ static void print(const uint64_t *sums, const char *staging, const char *result)
              layer.size == 1 ? "" : "s", on_host, size_text(sums[MEMORY_MANAGED]).text,
              size_text(sums[MEMORY_DEVICE]).text);
     log_note("staging %s", staging);
+    if (sums[COPIES] != 0 && node.obstacle != NULL) {
+        log_note("no short cuts between the ranks of a node: %s", node.obstacle);
+    }
     if (sums[COPIES] != 0) {
         log_note("staged %s down and %s up in %" PRIu64 " %s, with %s of pinned memory",
                  size_text(sums[DOWNLOADED]).text, size_text(sums[UPLOADED]).text, sums[COPIES],

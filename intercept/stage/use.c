@@ -1,12 +1,10 @@
 #include "intercept/stage/use.h"
 
-#include "intercept/cuda/layout/box.h"
 #include "intercept/stage/datatype.h"
+#include "intercept/stage/islands.h"
 #include "intercept/stage/layer.h"
 
-enum {
-    SAMPLES_PER_AXIS = 4
-};
+#include <stdlib.h>
 
 struct block use_block(const struct use *use, int index, int64_t extent)
 {
@@ -31,64 +29,76 @@ struct block use_block(const struct use *use, int index, int64_t extent)
     return block;
 }
 
-/* The classification of one element. */
+/* The classification of a buffer's blocks. */
 struct inquiry {
     struct use *use;
     struct memory first;
+    uintptr_t block; /* the last that was looked at */
 };
 
 static void inquire(struct inquiry *inquiry, uintptr_t address)
 {
     struct memory memory = gpu_classify((void *)address);
     struct use *use = inquiry->use;
+    inquiry->first = inquiry->first.kind == MEMORY_NONE ? memory : inquiry->first;
     use->memory = memory.kind > use->memory.kind ? memory : use->memory;
     use->mixed |= !memories_are_alike(memory, inquiry->first);
 }
 
-/* The first few, and the last. */
-static uint64_t next_sample(uint64_t index, uint64_t count)
-{
-    return index + 1 < SAMPLES_PER_AXIS || index + 1 == count ? index + 1 : count - 1;
-}
-
-static bool inquire_into_box(struct box box, void *inquiry)
-{
-    for (uint64_t i = 0; i < box.slices.count; i = next_sample(i, box.slices.count)) {
-        for (uint64_t j = 0; j < box.rows.count; j = next_sample(j, box.rows.count)) {
-            inquire(inquiry,
-                    box.address + i * (uint64_t)box.slices.stride + j * (uint64_t)box.rows.stride);
-        }
-    }
-    return true;
-}
-
-/* Members of a type made of absolute addresses may lie anywhere, whatever its two ends are. */
-static void inquire_into_members(struct inquiry *inquiry, const struct block *block)
+/* Members of a type that was made of addresses may lie anywhere, whatever its two ends are. */
+static void inquire_into_members(struct inquiry *inquiry, MPI_Datatype handle, uintptr_t address)
 {
     struct datatype *type;
-    if (layer.staging && gpu_may_have_memory() &&
-        datatype_hold(block->type, &type) == MPI_SUCCESS) {
-        struct stretch element =
-            datatype_stretch(type, block->address, 0, (uint64_t)type->facts.size);
-        layout_visit_boxes(&element, inquire_into_box, inquiry);
+    if (datatype_hold(handle, &type) == MPI_SUCCESS) {
+        const struct islands *islands = islands_of(type);
+        for (size_t i = 0; islands != NULL && i < islands->count; i++) {
+            inquire(inquiry, address + (uintptr_t)islands->ends[i]);
+        }
         datatype_release(type);
     }
 }
 
-static void classify(struct use *use, const struct block *block, const struct type_facts *facts)
+static void classify_element(struct inquiry *inquiry, MPI_Datatype type,
+                             const struct type_facts *facts, uintptr_t address)
 {
-    uintptr_t address = (uintptr_t)block->address;
-    struct memory first = gpu_classify((void *)(address + (uintptr_t)facts->true_lower));
-    if (first.kind > use->memory.kind) {
-        use->memory = first;
+    uintptr_t first = address + (uintptr_t)facts->true_lower;
+    int64_t span = facts->true_upper - facts->true_lower;
+    inquire(inquiry, first);
+    if (span == facts->size || !gpu_may_have_memory() ||
+        (memory_is_on_gpu(inquiry->first) &&
+         gpu_is_one_allocation((void *)first, (uint64_t)span))) {
+        return;
     }
-    if (facts->true_upper - facts->true_lower > facts->size) {
-        struct inquiry inquiry = {use, first};
-        inquire(&inquiry, address + (uintptr_t)facts->true_upper - 1);
-        if (use->operand->buffer == MPI_BOTTOM && !use->is_nested) {
-            inquire_into_members(&inquiry, block);
-        }
+    if (span > NARROW_GAP && layer.staging && !inquiry->use->is_internal) {
+        inquire_into_members(inquiry, type, address);
+    } else {
+        inquire(inquiry, first + (uintptr_t)span - 1);
     }
+}
+
+static void classify(struct inquiry *inquiry, const struct block *block,
+                     const struct type_facts *facts)
+{
+    uintptr_t address = inquiry->block = (uintptr_t)block->address;
+    classify_element(inquiry, block->type, facts, address);
+    /* An extent may be the distance from one array to another. */
+    bool leaps = llabs(facts->extent) - (facts->true_upper - facts->true_lower) > WIDE_GAP;
+    if (leaps && block->count > 1) {
+        classify_element(inquiry, block->type, facts, address + (uintptr_t)facts->extent);
+    }
+}
+
+/* Only displacements can lead from one kind of memory to another. */
+static bool is_to_be_classified(struct inquiry *inquiry, const struct block *block)
+{
+    const struct operand *operand = inquiry->use->operand;
+    if (operand->types != NULL) {
+        inquiry->first.kind = MEMORY_NONE; /* each block has a memory of its own */
+        return true;
+    }
+    return inquiry->use->memory.kind == MEMORY_NONE ||
+           (operand->displacements.width &&
+            (uintptr_t)block->address - inquiry->block + WIDE_GAP > (uintptr_t)2 * WIDE_GAP);
 }
 
 static bool survey_blocks(struct use *use)
@@ -98,6 +108,7 @@ static bool survey_blocks(struct use *use)
         (operand->counts.values == NULL || operand->displacements.values == NULL)) {
         return false;
     }
+    struct inquiry inquiry = {.use = use};
     struct type_facts facts = {0};
     bool is_measured = operand->types == NULL && datatype_facts(operand->type, &facts);
     for (int i = 0; i < use->blocks; i++) {
@@ -116,8 +127,8 @@ static bool survey_blocks(struct use *use)
         use->bytes_read += block.read ? (uint64_t)bytes : 0;
         use->bytes_written += block.written ? (uint64_t)bytes : 0;
         bool is_touched = bytes > 0 && (block.read || block.written);
-        if (is_touched && (use->memory.kind == MEMORY_NONE || operand->types != NULL)) {
-            classify(use, &block, &facts);
+        if (is_touched && is_to_be_classified(&inquiry, &block)) {
+            classify(&inquiry, &block, &facts);
         }
     }
     return true;

@@ -20,7 +20,8 @@ struct use {
     /* The MPI, or a user's operation, must see the program's own types and displacements. */
     bool keeps_layout;
     bool is_typeless; /* the MPI may be given the packed bytes as MPI_BYTE */
-    bool is_nested;   /* probably the MPI's own buffer, so worth no close look */
+    bool is_internal; /* probably the MPI's own buffer, so worth no close look */
+    bool is_copied;   /* it gets a stand-in even in host memory */
     bool is_pageable; /* its stand-in is made on a thread that must not call CUDA */
     enum own_block own;
     int own_index;
@@ -28,7 +29,7 @@ struct use {
 
     /* Set by use_survey. */
     bool invalid;      /* for the MPI to refuse */
-    bool mixed;        /* an element lies partly on a GPU and partly elsewhere */
+    bool mixed;        /* it lies partly on a GPU and partly elsewhere */
     bool is_passed_on; /* GPU memory that the MPI gets as it is; set by policy_apply */
     uint64_t bytes_read;
     uint64_t bytes_written;

@@ -12,20 +12,45 @@ enum {
     ROUNDS_BETWEEN_LOOKS = 256
 };
 
+static int describe_request(void *state, MPI_Status *status)
+{
+    (void)state;
+    pmpi.Status_set_cancelled(status, 0);
+    pmpi.Status_set_elements_x(status, MPI_BYTE, 0);
+    return MPI_SUCCESS;
+}
+
+static int free_request(void *state)
+{
+    (void)state;
+    return MPI_SUCCESS;
+}
+
+static int ignore_cancel(void *state, int is_complete)
+{
+    (void)state, (void)is_complete;
+    return MPI_SUCCESS;
+}
+
+bool start_own_request(MPI_Request *request)
+{
+    return pmpi.Grequest_start(describe_request, free_request, ignore_cancel, NULL, request) ==
+           MPI_SUCCESS;
+}
+
 void poll_mpi(void)
 {
     int found;
+    MPI_Request request;
+    /* MPICH makes no progress for a probe on a communicator of one rank, and such a job may share
+     * a window with another. */
     if (layer.size > 1) {
         pmpi.Iprobe(MPI_ANY_SOURCE, layer.highest_tag, layer.comm, &found, MPI_STATUS_IGNORE);
-        return;
+    } else if (start_own_request(&request)) {
+        pmpi.Test(&request, &found, MPI_STATUS_IGNORE);
+        pmpi.Grequest_complete(request);
+        pmpi.Wait(&request, MPI_STATUS_IGNORE);
     }
-    /* MPICH makes no progress for a probe on a communicator of one rank, and such a job may share
-     * a window with another. Nothing is ever sent with this tag. */
-    MPI_Request request;
-    pmpi.Irecv(NULL, 0, MPI_BYTE, 0, layer.highest_tag, layer.comm, &request);
-    pmpi.Test(&request, &found, MPI_STATUS_IGNORE);
-    pmpi.Cancel(&request);
-    pmpi.Wait(&request, MPI_STATUS_IGNORE);
 }
 
 void wait_a_little(unsigned *rounds)

@@ -2,7 +2,12 @@
 #ifndef INTERCEPT_STAGE_WAITING_H
 #define INTERCEPT_STAGE_WAITING_H
 
+#include "intercept/mpi/library.h"
+
 #include <stdbool.h>
+
+/* A generalised request of no bytes, for which a cancel always comes too late. */
+bool start_own_request(MPI_Request *request);
 
 /* Lets the MPI move what others are waiting for. */
 void poll_mpi(void);

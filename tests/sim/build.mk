@@ -22,11 +22,17 @@ $(BUILD)/obj-sim/%.o: $(BUILD)/obj-sim/%.cpp
 	$(CXX) $(SIM_KERNEL_FLAGS) $(SIM_CHECK_FLAGS) -O1 -g -fno-strict-aliasing -Wall -Wextra \
 	    -Werror -Wno-unknown-pragmas -c $< -o $@
 
+# It lacks what came with CUDA 12.5.
+OLD_SIM_DRIVER := $(BUILD)/sim/12.4/libcuda.so.1
+CHECKS += $(OLD_SIM_DRIVER)
+$(OLD_SIM_DRIVER): private HIDING := -Wl,--version-script=tests/sim/driver/12.4.map
+
 # -z nodelete: its threads outlive a dlclose.
-$(SIM_DRIVER).1: $(call objects,tests/sim/driver) $(BUILD)/obj/common/array.o \
+$(SIM_DRIVER).1 $(OLD_SIM_DRIVER): $(call objects,tests/sim/driver) $(BUILD)/obj/common/array.o \
     $(BUILD)/obj/common/map.o $(SIM_KERNEL_SOURCES:%.cu=$(BUILD)/obj-sim/%.o)
 	@mkdir -p $(@D)
-	$(CC) -shared -pthread -Wl,-soname,$(@F),-Bsymbolic,-z,defs,-z,nodelete $(LDFLAGS) $^ -ldl -lm -o $@
+	$(CC) -shared -pthread -Wl,-soname,$(@F),-Bsymbolic,-z,defs,-z,nodelete $(LDFLAGS) $^ \
+	    $(HIDING) -ldl -lm -o $@
 
 $(SIM_DRIVER): $(SIM_DRIVER).1
 	ln -sf $(<F) $@

@@ -65,11 +65,23 @@ static bool lacks_end(const struct thread_state *thread, size_t first, const str
             !has_event(thread, first, EVENT_WINDOW_COLLECTIVE_END));
 }
 
+static bool is_refused(const struct thread_state *thread, size_t index)
+{
+    const struct record *events = thread->events.items;
+    if (events[index].type != EVENT_SEND) {
+        return false;
+    }
+    while (++index < thread->events.count && events[index].type != EVENT_SEND_REFUSED) {
+    }
+    return index < thread->events.count;
+}
+
 static void write_starts(struct thread_state *thread, size_t first, const struct call_shape *call)
 {
     for (size_t i = first; i < thread->events.count; i++) {
         const struct record *event = &thread->events.items[i];
-        if (event->type < EVENT_RECEIVE && !lacks_end(thread, first, event)) {
+        if (event->type < EVENT_RECEIVE && !lacks_end(thread, first, event) &&
+            !is_refused(thread, i)) {
             timeline_write_event(thread->timeline, event, call);
         }
     }
@@ -83,7 +95,7 @@ static int32_t write_ends(struct thread_state *thread, size_t first)
         const struct record *event = &thread->events.items[i];
         if (event->type == EVENT_UNFINISHED_WORK) {
             busy_device = (int32_t)event->handle;
-        } else if (event->type >= EVENT_RECEIVE) {
+        } else if (event->type >= EVENT_RECEIVE && event->type != EVENT_SEND_REFUSED) {
             timeline_write_event(thread->timeline, event, NULL);
         }
     }

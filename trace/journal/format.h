@@ -211,6 +211,7 @@ enum record_type {
     EVENT_ACCESS_ENDED,
     EVENT_UNFINISHED_WORK,
     EVENT_PAUSE,
+    EVENT_SEND_REFUSED, /* takes back the call's EVENT_SEND; since version 3 */
 
     /* Added to the type of a message's event whose handle, packed by brief_event, is all of it. Its
      * subject is the communicator of a message that is like its call, or a receive's slot. */

@@ -83,6 +83,7 @@ struct layout *layout_rebuild(const void *bytes, size_t size)
     bool sound = false;
     if (layout && reaches) {
         layout->serial = ++serials;
+        layout->holders = 1;
         layout->node_count = (uint32_t)count;
         memcpy(layout->nodes, bytes, size);
         sound = measure(layout, reaches);
@@ -106,9 +107,19 @@ const void *layout_serialise(const struct layout *layout, size_t *size)
     return layout->nodes;
 }
 
+struct layout *layout_hold(struct layout *layout)
+{
+    if (layout) {
+        layout->holders++;
+    }
+    return layout;
+}
+
 void layout_release(struct layout *layout)
 {
-    free(layout);
+    if (layout && --layout->holders == 0) {
+        free(layout);
+    }
 }
 
 bool layout_bounds(const struct stretch *stretch, int64_t *lower, int64_t *upper)

@@ -3,33 +3,51 @@
 #ifndef INTERCEPT_STAGE_SHORTCUT_BOARD_H
 #define INTERCEPT_STAGE_SHORTCUT_BOARD_H
 
+#include "common/map.h"
 #include "intercept/cuda/mapping.h"
 #include "intercept/cuda/sharing.h"
 
+#include <semaphore.h>
 #include <stdatomic.h>
 
-/* What the MPI carries in place of the message, padded to the length that names its slot. */
-struct descriptor {
-    uint64_t ticket;
-    uint32_t sender; /* its place on the node */
-    uint32_t slot;
-};
-
-/* The lengths are odd, as few messages of numbers are. */
+/* The MPI carries a descriptor in place of the message: the slot's ticket, and padding. It is never
+ * longer than the message, so it touches no byte of a receive's buffer that the message would not.
+ * For a short message it has the same length, which is what a probe must tell. For any other its
+ * length names the slot, and is odd, as few messages of numbers are. */
 enum {
     CARD_COUNT = 120,
-    SHORTEST_DESCRIPTOR = sizeof(struct descriptor) + 1,
+    TICKET_BYTES = sizeof(uint64_t),
+    SHORTEST_DESCRIPTOR = 17, /* of those that name a slot */
     LONGEST_DESCRIPTOR = SHORTEST_DESCRIPTOR + 2 * (CARD_COUNT - 1),
     EXPORT_COUNT = 64,
     CACHE_LINE = 64
 };
 
-static inline int length_of_slot(int slot)
+/* A ticket is random, but tells its sender's place on the node and its slot. */
+enum {
+    TICKET_SLOT_BITS = 7,
+    TICKET_PLACE_BITS = 20,
+    MOST_NEIGHBOURS = 1 << (TICKET_PLACE_BITS - TICKET_SLOT_BITS)
+};
+
+/* Its own inverse. It keeps small numbers in the program's data from looking like a place. */
+static inline uint64_t scramble_ticket(uint64_t ticket)
 {
-    return SHORTEST_DESCRIPTOR + 2 * slot;
+    return ticket ^ hash_number(0, ticket >> TICKET_PLACE_BITS) >> (64 - TICKET_PLACE_BITS);
 }
 
-/* Negative if no descriptor has that length. */
+static inline bool descriptor_names_slot(uint64_t message_bytes)
+{
+    return message_bytes > LONGEST_DESCRIPTOR;
+}
+
+static inline int descriptor_length(uint64_t message_bytes, int slot)
+{
+    return descriptor_names_slot(message_bytes) ? SHORTEST_DESCRIPTOR + 2 * slot
+                                                : (int)message_bytes;
+}
+
+/* Negative if that length names none. */
 static inline int slot_of_length(uint64_t length)
 {
     bool fits = length >= SHORTEST_DESCRIPTOR && length <= LONGEST_DESCRIPTOR && length % 2 == 1;
@@ -69,7 +87,8 @@ enum export_state {
     EXPORT_OPENING,
     EXPORT_MAPPED,
     EXPORT_REFUSED,
-    EXPORT_STALE /* the neighbour is to unmap it */
+    EXPORT_STALE, /* the neighbour is to unmap it */
+    EXPORT_CLOSING
 };
 
 /* One neighbour's place on the board. */
@@ -84,6 +103,15 @@ struct guest {
 /* The shared ring follows at the next page. Past that the file has no pages, but for the spill:
  * room for each slot's withdrawn offer. */
 struct board {
+    /* Wakes the rank's progress thread, for what these and the guests' places say. */
+    sem_t doorbell;
+    _Atomic uint64_t freed_at; /* when the program freed memory, until the exports are checked */
+    _Atomic bool wants_packs; /* a receiver has long been waiting for a copy into the device ring */
+
+    _Atomic int stale_count; /* of this rank's exports, at all neighbours */
+    _Atomic uint64_t stale_since;
+    _Alignas(CACHE_LINE) _Atomic int offers_coming; /* to this rank, and unclaimed */
+
     struct slot_card slots[CARD_COUNT];
     struct gpu_offer exports[EXPORT_COUNT];
     struct guest guests[];

@@ -1,13 +1,15 @@
 #include "intercept/stage/shortcut/exports.h"
 
 #include "common/settings.h"
+#include "intercept/cuda/allocation.h"
 #include "intercept/stage/shortcut/node.h"
+#include "intercept/stage/shortcut/upkeep.h"
 #include "trace/recorder.h"
 
 enum {
     GRANULE = 2 << 20, /* a small allocation is mapped with all that share its block */
     REMEMBERED = 128,
-    SWEEP_EVERY_NS = 200 * 1000,
+
     IDLE_AFTER_USES = 4096
 };
 
@@ -33,17 +35,25 @@ static int entry_end;
 static uint64_t spent;
 static uint64_t uses;
 
-/* False while the guest may still have it mapped. */
-static bool take_back(struct guest *guest, int export)
+/* False while the neighbour may still have it mapped. */
+static bool take_back(int neighbour, int export)
 {
+    struct guest *guest = &node.board->guests[neighbour];
     uint8_t state = guest->exports[export];
-    if (state == EXPORT_MAPPED) {
-        guest->exports[export] = EXPORT_STALE;
+    uint8_t next;
+    do {
+        if (state == EXPORT_UNKNOWN || state == EXPORT_STALE || state == EXPORT_CLOSING) {
+            return state == EXPORT_UNKNOWN;
+        }
+        next = state == EXPORT_MAPPED || state == EXPORT_OPENING ? EXPORT_STALE : EXPORT_UNKNOWN;
+    } while (!atomic_compare_exchange_strong(&guest->exports[export], &state, next));
+    if (next == EXPORT_STALE) {
+        node.board->stale_since = trace_clock();
+        node.board->stale_count++;
         guest->has_stale = true;
+        sem_post(&node.ranks[neighbour].board->doorbell);
     }
-    return state == EXPORT_UNKNOWN ||
-           ((state == EXPORT_ASKED || state == EXPORT_REFUSED) &&
-            atomic_compare_exchange_strong(&guest->exports[export], &state, EXPORT_UNKNOWN));
+    return next == EXPORT_UNKNOWN;
 }
 
 static void retire(int export)
@@ -51,7 +61,7 @@ static void retire(int export)
     struct entry *entry = &entries[export];
     bool is_gone = true;
     for (int i = 0; i < node.count; i++) {
-        is_gone &= take_back(&node.board->guests[i], export);
+        is_gone &= take_back(i, export);
     }
     entry->standing = is_gone ? UNUSED : RETIRING;
     spent -= is_gone ? entry->cost : 0;
@@ -70,17 +80,6 @@ static void sweep(bool needs_room)
             retire(i);
         }
     }
-}
-
-bool exports_sweep_is_due(void)
-{
-    static _Atomic uint64_t due;
-    uint64_t now = trace_clock();
-    if (now <= due) {
-        return false;
-    }
-    due = now + SWEEP_EVERY_NS;
-    return true;
 }
 
 void exports_sweep(void)
@@ -115,7 +114,8 @@ static int find_room(uint64_t cost)
 static int add(struct gpu_allocation allocation, struct memory memory, bool is_ring)
 {
     uint64_t cost = is_ring ? 0 : (allocation.size + GRANULE - 1) / GRANULE * GRANULE;
-    if (cost > settings.device_limit / 2 || (!is_ring && !has_come_before(allocation.id))) {
+    if (cost > settings.device_limit / 2 || (!is_ring && !has_come_before(allocation.id)) ||
+        !upkeep_start()) {
         return -1;
     }
     /* First, since a neighbour cannot map new memory at the address of old that it still has. */
@@ -174,8 +174,42 @@ void exports_let_go(int export)
 
 void exports_withdraw(uint64_t id)
 {
-    int export = find(id);
-    if (export >= 0 && entries[export].holds == 0) {
-        retire(export);
+    for (int i = 0; i < entry_end; i++) {
+        if (entries[i].standing != UNUSED && entries[i].holds == 0 &&
+            (id == EVERY_EXPORT || entries[i].allocation.id == id)) {
+            retire(i);
+        }
+    }
+}
+
+static struct gpu_allocation segments[RING_SEGMENTS];
+
+struct gpu_allocation exports_ring_segment(int index, struct memory near)
+{
+    static bool is_in_vain; /* one was made that cannot be offered, and is never freed */
+    struct gpu_allocation *segment = &segments[index];
+    struct gpu_allocation found = segment->id != 0 ? gpu_allocation_at(segment->start) : *segment;
+    if (segment->id == 0 || found.id != segment->id) {
+        if (is_in_vain || found.is_unknown) {
+            return (struct gpu_allocation){0};
+        }
+        char *start = gpu_allocate_spare(near, ring_segment_size(device_ring.size, index));
+        *segment = start != NULL ? gpu_allocation_at(start) : (struct gpu_allocation){0};
+        is_in_vain = start != NULL && segment->id == 0;
+    }
+    return *segment;
+}
+
+void exports_free_ring(void)
+{
+    for (int i = 0; i < RING_SEGMENTS; i++) {
+        struct gpu_allocation *segment = &segments[i];
+        if (segment->id != 0 && device_ring.taken[i] == NULL &&
+            gpu_allocation_at(segment->start).id == segment->id) {
+            exports_withdraw(segment->id);
+            gpu_free(&(struct gpu_mapping){.address = segment->start,
+                                           .memory = gpu_classify(segment->start)});
+            *segment = (struct gpu_allocation){0};
+        }
     }
 }

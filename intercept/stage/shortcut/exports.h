@@ -16,13 +16,18 @@ int exports_hold(struct gpu_allocation allocation, struct memory memory, int rec
                  bool is_ring);
 void exports_let_go(int export);
 
-/* True now and then. This one needs no lock. */
-bool exports_sweep_is_due(void);
-
 /* Has the neighbours unmap what the program has freed. */
 void exports_sweep(void);
 
 /* The same for an allocation that is about to be freed. */
 void exports_withdraw(uint64_t id);
+#define EVERY_EXPORT UINT64_MAX
+
+/* Makes a segment of the device ring if it has not been made, or has gone. Its id is 0 if there is
+ * none. */
+struct gpu_allocation exports_ring_segment(int index, struct memory near);
+
+/* Frees the segments that hold no message. */
+void exports_free_ring(void);
 
 #endif

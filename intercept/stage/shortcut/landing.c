@@ -1,23 +1,28 @@
 #include "intercept/stage/shortcut/landing.h"
 
+#include "common/races.h"
 #include "intercept/stage/events.h"
 #include "intercept/stage/layer.h"
 #include "intercept/stage/shortcut/imports.h"
 #include "intercept/stage/shortcut/truncation.h"
 #include "intercept/stage/waiting.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
 enum {
     UNTOUCHED = 0xa7,
-    LONG_TYPE_UNIT = 1 << 30,
-    LANDING_PATIENCE_NS = 50 * 1000 * 1000
+    LONG_TYPE_UNIT = 1 << 30
 };
 
-static struct landing *open_landings;
+/* Those that are awaited, and then the oldest. */
+static TAILQ_HEAD(, landing) open_landings = TAILQ_HEAD_INITIALIZER(open_landings);
 static atomic_int open_on_gpu;
+static atomic_int awaited_count;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static bool make_long_type(uint64_t bytes, MPI_Datatype *type)
@@ -68,47 +73,74 @@ struct landing *landing_new(struct destination to, struct comm *comm, int source
 
 void landing_open(struct landing *landing)
 {
-    const struct destination *to = &landing->to;
     if (landing_is_in_spare(landing)) {
-        memset(landing->spare, UNTOUCHED, sizeof landing->spare);
-        if (to->room > 0) {
-            memcpy(landing->spare, to->host, to->room);
-        }
-    } else {
-        memcpy(landing->spare, to->host, sizeof landing->spare);
+        memset(landing->spare, UNTOUCHED, TICKET_BYTES);
     }
     landing->pickup.card = NULL;
-    landing->is_fetched = landing->has_failed = false;
+    landing->is_fetched = landing->has_failed = landing->holds_no_descriptor = false;
     landing->corrects_status = landing->is_truncated = false;
+
     layer_lock(&lock);
-    landing->next = open_landings;
-    landing->link = &open_landings;
+    TAILQ_INSERT_TAIL(&open_landings, landing, link);
     landing->is_open = true;
-    if (open_landings != NULL) {
-        open_landings->link = &landing->next;
-    }
-    open_landings = landing;
-    open_on_gpu += destination_is_on_gpu(to);
+    open_on_gpu += destination_is_on_gpu(&landing->to);
     layer_unlock(&lock);
 }
 
-/* Under the lock. The MPI may be writing the head, but half a descriptor has no valid ticket. */
+/* The MPI may be writing the head, but half a ticket is not valid. The program's own buffer may be
+ * shorter than its count says, or gone. */
+static uint64_t ticket_so_far(const struct landing *landing)
+{
+    uint64_t ticket = 0;
+    if (landing_is_in_spare(landing) || landing->to.staging != NULL) {
+        copy_while_written(&ticket, landing->head, sizeof ticket);
+    } else {
+        int saved_errno = errno;
+        struct iovec to = {&ticket, sizeof ticket};
+        struct iovec from = {landing->head, sizeof ticket};
+        if (process_vm_readv(getpid(), &to, 1, &from, 1, 0) < 0 && errno != EFAULT) {
+            copy_while_written(&ticket, landing->head, sizeof ticket);
+        }
+        errno = saved_errno;
+    }
+    return ticket;
+}
+
+/* Under the lock. */
 static bool peek(struct landing *landing)
 {
-    if (landing->pickup.card == NULL && pickup_from_bytes(&landing->pickup, landing->head)) {
-        landing->pickup.card->is_matched = true;
+    if (landing->pickup.card == NULL &&
+        pickup_from_ticket(&landing->pickup, ticket_so_far(landing))) {
+        pickup_note_match(&landing->pickup);
     }
     return landing->pickup.card != NULL;
 }
 
 static void unlink_landing(struct landing *landing)
 {
-    *landing->link = landing->next;
-    if (landing->next != NULL) {
-        landing->next->link = landing->link;
-    }
+    TAILQ_REMOVE(&open_landings, landing, link);
     landing->is_open = false;
     open_on_gpu -= destination_is_on_gpu(&landing->to);
+    if (landing->is_awaited) {
+        landing->is_awaited = false;
+        awaited_count--;
+    }
+}
+
+void landing_set_awaited(struct landing *landing, bool is_awaited)
+{
+    if (!landing->is_open || landing->is_awaited == is_awaited ||
+        !destination_is_on_gpu(&landing->to)) {
+        return;
+    }
+    layer_lock(&lock);
+    landing->is_awaited = is_awaited;
+    awaited_count += is_awaited ? 1 : -1;
+    if (is_awaited) {
+        TAILQ_REMOVE(&open_landings, landing, link);
+        TAILQ_INSERT_HEAD(&open_landings, landing, link);
+    }
+    layer_unlock(&lock);
 }
 
 void landing_free(struct landing *landing)
@@ -125,33 +157,45 @@ void landing_free(struct landing *landing)
         pmpi.Type_free(&landing->long_type);
     }
     comm_release(landing->comm);
+    free(landing->early);
     free(landing);
-}
-
-static bool find_by_length(struct pickup *pickup, const struct comm *comm, const MPI_Status *status,
-                           uint64_t length)
-{
-    return comm != NULL && pickup_from_length(pickup, comm_neighbour(comm, status->MPI_SOURCE),
-                                              length, status->MPI_TAG, comm->key);
 }
 
 /* The length is asked first: benchmarks post many receives on one buffer. A descriptor always fits,
  * and the count of a truncated message may be anything. */
+static bool find_descriptor(const struct landing *landing, const struct outcome *outcome,
+                            struct pickup *found)
+{
+    if (outcome->status == NULL) {
+        return pickup_from_ticket(found, ticket_so_far(landing));
+    }
+    if (!outcome->happened || outcome->truncated || outcome->bytes < TICKET_BYTES ||
+        outcome->bytes > LONGEST_DESCRIPTOR) {
+        return false;
+    }
+    const struct comm *comm = landing->comm;
+    if (comm != NULL &&
+        pickup_from_length(found, comm_neighbour(comm, outcome->status->MPI_SOURCE), outcome->bytes,
+                           outcome->status->MPI_TAG, comm->key) &&
+        !found->has_twin) {
+        return true;
+    }
+    uint64_t ticket;
+    memcpy(&ticket, landing->head, sizeof ticket);
+    return pickup_from_ticket(found, ticket) &&
+           (uint64_t)descriptor_length(found->bytes, found->slot) == outcome->bytes;
+}
+
 static void identify(struct landing *landing, const struct outcome *outcome)
 {
-    struct pickup found;
     if (landing->is_fetched) {
         return;
     }
-    if (outcome->status != NULL && !outcome->truncated &&
-        find_by_length(&found, landing->comm, outcome->status, outcome->bytes) && !found.has_twin) {
+    struct pickup found;
+    landing->pickup.card = NULL;
+    if (find_descriptor(landing, outcome, &found)) {
         landing->pickup = found;
-        found.card->is_matched = true;
-    } else if (outcome->status == NULL ||
-               (outcome->happened && !outcome->truncated && slot_of_length(outcome->bytes) >= 0)) {
-        peek(landing);
-    } else {
-        landing->pickup.card = NULL;
+        pickup_note_match(&found);
     }
 }
 
@@ -162,35 +206,33 @@ static void note_length(struct landing *landing, uint64_t length)
     landing->count = bytes_counted(length, landing->to.room);
 }
 
-static uint64_t length_by_marks(const struct landing *landing)
-{
-    uint64_t length = sizeof landing->spare;
-    while (length > landing->to.room && (unsigned char)landing->spare[length - 1] == UNTOUCHED) {
-        length--;
-    }
-    return length;
-}
-
-/* The spare began as a copy of the destination, so bytes that the MPI left alone stay as they are.
- */
+/* Of a message that is too long even for the spare, some MPIs deliver nothing. */
 static void move_from_spare(struct landing *landing, const struct outcome *outcome)
 {
-    uint64_t length = outcome->status != NULL ? outcome->bytes : length_by_marks(landing);
+    uint64_t length = outcome->bytes;
     if (length > landing->to.room) {
         note_length(landing, length);
         landing->is_truncated = !outcome->truncated;
         length = bytes_delivered(length, landing->to.room);
     }
-    if (length > 0) {
+    char untouched[TICKET_BYTES];
+    memset(untouched, UNTOUCHED, sizeof untouched);
+    if (length > 0 &&
+        !(outcome->truncated && memcmp(landing->spare, untouched, sizeof untouched) == 0)) {
         memcpy(landing->to.host, landing->spare, length);
     }
 }
 
-bool landing_close(struct landing *landing, const MPI_Status *status, int error,
-                   struct gpu_batch *batch)
+bool landing_close(struct landing *landing, MPI_Status *status, int error, struct gpu_batch *batch)
 {
     if (!landing->is_open) {
         return false;
+    }
+    if (landing->early != NULL && status != NULL) {
+        memcpy(landing->head, landing->early->bytes, (size_t)landing->early->length);
+        landing->corrects_status = true;
+        landing->count = (uint64_t)landing->early->length;
+        landing_correct(landing, status);
     }
     struct outcome outcome = outcome_of(status, error, false, true);
     layer_lock(&lock);
@@ -204,9 +246,7 @@ bool landing_close(struct landing *landing, const MPI_Status *status, int error,
         return false;
     }
     struct destination to = landing->to;
-    if (!landing_is_in_spare(landing) && to.staging == NULL) {
-        memcpy(to.host, landing->spare, (size_t)length_of_slot(landing->pickup.slot));
-    }
+
     if (!landing->is_fetched) {
         to.room = outcome.happened ? to.room : 0;
         pickup_fetch(&landing->pickup, &to, batch);
@@ -220,35 +260,51 @@ int landing_correct(const struct landing *landing, MPI_Status *status)
 {
     if (landing->corrects_status && status != NULL) {
         pmpi.Status_set_elements_x(status, MPI_BYTE, (MPI_Count)landing->count);
+        if (landing->early != NULL) {
+            status->MPI_SOURCE = landing->source;
+            status->MPI_TAG = landing->tag;
+        }
     }
     return landing->corrects_status && landing->is_truncated ? MPI_ERR_TRUNCATE : MPI_SUCCESS;
 }
 
 bool landings_may_advance(void)
 {
-    return imports_have_begun ? open_on_gpu > 0 : open_on_gpu > 1 && node.accepts;
+    return (imports_have_begun && open_on_gpu > 0) || (awaited_count > 1 && node.accepts);
 }
 
-static bool is_ripe(struct landing *landing)
+/* Under the lock: counts what may be fetched now and, given a batch, fetches it. The search ends
+ * once it has met all offers and all that are awaited, however many receives are open. */
+static int find_ripe(struct gpu_batch *batch)
 {
-    return !landing->is_fetched && destination_is_on_gpu(&landing->to) && peek(landing) &&
-           pickup_is_ripe(&landing->pickup);
-}
-
-static void fetch_ripe(void)
-{
-    struct gpu_batch batch = {0};
-    for (struct landing *at = open_landings; at != NULL; at = at->next) {
-        if (is_ripe(at) && pickup_claim_now(&at->pickup)) {
-            pickup_fetch(&at->pickup, &at->to, &batch);
-            at->is_fetched = at->is_in_batch = true;
+    int awaited = awaited_count;
+    int offers = node.board->offers_coming;
+    int ripe = 0;
+    struct landing *fetched = NULL;
+    for (struct landing *at = TAILQ_FIRST(&open_landings);
+         at != NULL && (awaited > 0 || offers > 0); at = TAILQ_NEXT(at, link)) {
+        awaited -= at->is_awaited;
+        if (at->is_fetched || !destination_is_on_gpu(&at->to) || !peek(at)) {
+            continue;
+        }
+        bool is_offer = at->pickup.card->state == SLOT_OFFERED;
+        offers -= is_offer;
+        if (!(is_offer || at->is_awaited) || !pickup_is_ripe(&at->pickup)) {
+            continue;
+        }
+        ripe++;
+        if (batch != NULL && pickup_claim_now(&at->pickup)) {
+            pickup_fetch(&at->pickup, &at->to, batch);
+            at->is_fetched = true;
+            at->next_fetched = fetched;
+            fetched = at;
         }
     }
-    bool is_sound = gpu_await(&batch);
-    for (struct landing *at = open_landings; at != NULL; at = at->next) {
-        at->has_failed |= at->is_in_batch && !is_sound;
-        at->is_in_batch = false;
+    bool is_sound = fetched == NULL || gpu_await(batch);
+    for (; fetched != NULL; fetched = fetched->next_fetched) {
+        fetched->has_failed = !is_sound;
     }
+    return ripe;
 }
 
 /* While more keep coming, they are left to gather: one launch, and one turn on the GPU, serves all.
@@ -260,50 +316,38 @@ void landings_advance(void)
         return;
     }
     layer_lock(&lock);
-    int ripe = 0;
-    for (struct landing *at = open_landings; at != NULL; at = at->next) {
-        ripe += is_ripe(at);
-    }
+    int ripe = find_ripe(NULL);
     if (ripe > 0 && ripe <= ripe_before) {
-        fetch_ripe();
+        find_ripe(&(struct gpu_batch){0});
         ripe = 0;
     }
     ripe_before = ripe;
     layer_unlock(&lock);
 }
 
-/* An open receive that could have had the probed message has matched an earlier one. */
-static bool may_be_landing_elsewhere(const struct comm *comm, const MPI_Status *status)
+void landings_fetch_offers(void)
 {
-    bool may_be = false;
-    layer_lock(&lock);
-    for (struct landing *at = open_landings; at != NULL; at = at->next) {
-        may_be |= !peek(at) && at->comm == comm &&
-                  (at->source == MPI_ANY_SOURCE || at->source == status->MPI_SOURCE) &&
-                  (at->tag == MPI_ANY_TAG || at->tag == status->MPI_TAG);
+    if (open_on_gpu > 0 && node.board->offers_coming > 0) {
+        layer_lock(&lock);
+        find_ripe(&(struct gpu_batch){0});
+        layer_unlock(&lock);
     }
-    layer_unlock(&lock);
-    return may_be;
 }
 
-/* A twin was sent after its descriptor, so it is what a probe finds once that has been matched. */
-void landings_correct_probe(const struct comm *comm, MPI_Status *status, bool matches)
+/* Such a receive has matched an earlier message, or is about to be posted. */
+bool landings_may_hold(const struct comm *comm, const MPI_Status *probed, bool gives_up)
 {
-    MPI_Count length = 0;
-    struct pickup found;
-    pmpi.Get_elements_x(status, MPI_BYTE, &length);
-    if (!find_by_length(&found, comm, status, (uint64_t)length)) {
-        return;
+    bool may_hold = false;
+    layer_lock(&lock);
+    for (struct landing *at = TAILQ_FIRST(&open_landings); at != NULL; at = TAILQ_NEXT(at, link)) {
+        if (at->comm == comm &&
+            (at->source == MPI_ANY_SOURCE || at->source == probed->MPI_SOURCE) &&
+            (at->tag == MPI_ANY_TAG || at->tag == probed->MPI_TAG) && !peek(at) &&
+            !at->holds_no_descriptor) {
+            at->holds_no_descriptor = gives_up;
+            may_hold = !gives_up;
+        }
     }
-    uint64_t deadline = trace_clock() + LANDING_PATIENCE_NS;
-    unsigned rounds = 0;
-    while (found.has_twin && !found.card->is_matched && may_be_landing_elsewhere(comm, status) &&
-           trace_clock() < deadline) {
-        wait_a_little(&rounds);
-    }
-    bool was_matched =
-        matches ? atomic_exchange(&found.card->is_matched, true) : found.card->is_matched;
-    if (!found.has_twin || (!was_matched && found.card->ticket == found.ticket)) {
-        pmpi.Status_set_elements_x(status, MPI_BYTE, (MPI_Count)found.bytes);
-    }
+    layer_unlock(&lock);
+    return may_hold;
 }

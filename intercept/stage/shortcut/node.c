@@ -52,6 +52,7 @@ static void settle(const struct card *cards, struct board *board)
     own->file = own->address.file;
     adopt_board(own, board);
     node.board = board;
+    sem_init(&board->doorbell, true, 0);
     shared_ring.size = own->ring_size;
     /* Half the limit is for the exports, and an eighth for the pack kernel. */
     device_ring.size = ring_size_within(settings.device_limit / 8 * 3);
@@ -100,7 +101,7 @@ static void exchange_cards(MPI_Comm comm, int count, bool is_wanted)
     free(cards);
 }
 
-void node_start(bool is_possible)
+void node_start(const char *obstacle)
 {
     MPI_Comm comm;
     int count = 0;
@@ -109,7 +110,10 @@ void node_start(bool is_possible)
             MPI_SUCCESS) {
         pmpi.Comm_size(comm, &count);
         if (count > 1) {
-            exchange_cards(comm, count, is_possible && settings.short_cuts && !settings.off_node);
+            bool is_wanted = settings.short_cuts && !settings.off_node;
+            obstacle = count > MOST_NEIGHBOURS ? "the node has too many ranks" : obstacle;
+            node.obstacle = is_wanted ? obstacle : NULL;
+            exchange_cards(comm, count, is_wanted && obstacle == NULL);
         }
         pmpi.Comm_free(&comm);
     }
@@ -191,6 +195,17 @@ bool node_admit_unready(void)
 void node_forget_unready(void)
 {
     node.unready_receives--;
+}
+
+bool node_end_offer(struct slot_card *card, enum slot_state next)
+{
+    uint8_t offered = SLOT_OFFERED;
+    struct board *receivers = node.ranks[card->receiver].board;
+    bool is_first = atomic_compare_exchange_strong(&card->state, &offered, (uint8_t)next);
+    if (is_first) {
+        receivers->offers_coming--;
+    }
+    return is_first;
 }
 
 struct bounce node_segment(int place, int segment, struct memory near)

@@ -22,7 +22,8 @@ struct node {
     struct board *board;     /* this one's */
     struct gpu_pinning pinned_slots;
     bool can_spill;
-    atomic_bool is_keen; /* has used a GPU buffer, so its new receives expect descriptors */
+    const char *obstacle; /* why there are no short cuts, though they are wanted; or null */
+    atomic_bool is_keen;  /* has used a GPU buffer, so its new receives expect descriptors */
     atomic_bool accepts;
     atomic_int unready_receives;
 };
@@ -34,8 +35,8 @@ extern struct ring shared_ring;
 extern struct ring device_ring;
 
 /* Collective over the job. The boards stay until the process ends, since unpinning them would wait
- * for the program's kernels. */
-void node_start(bool is_possible);
+ * for the program's kernels. `obstacle` is null, or why there can be no short cuts. */
+void node_start(const char *obstacle);
 void node_finish(void);
 
 /* Its place on the node, or -1. */
@@ -51,6 +52,9 @@ void node_welcome(struct memory memory);
 /* Whether a new receive can do without a landing. If so, call node_forget_unready when it ends. */
 bool node_admit_unready(void);
 void node_forget_unready(void);
+
+/* Takes an offer out of that state, unless another rank has done so first. */
+bool node_end_offer(struct slot_card *card, enum slot_state next);
 
 /* A segment of a rank's shared ring, pinned if `near` is GPU memory and that can be done. */
 struct bounce node_segment(int place, int segment, struct memory near);

@@ -23,16 +23,15 @@ static struct gpu_batch packing;
 static void fail_unpacked(void)
 {
     for (struct parcel *parcel = first; parcel != NULL; parcel = parcel->next) {
-        uint8_t offered = SLOT_OFFERED;
+
         struct slot_card *card = parcel->slot->card;
-        if (!parcel->is_settled && !card->is_packed &&
-            atomic_compare_exchange_strong(&card->state, &offered, SLOT_FAILED)) {
+        if (!parcel->is_settled && !card->is_packed && node_end_offer(card, SLOT_FAILED)) {
             parcel->has_failed = parcel->is_settled = true;
         }
     }
 }
 
-static void await_packing(void)
+void offers_await_packs(void)
 {
     if (packing.lanes != NULL && !gpu_await(&packing)) {
         fail_unpacked();
@@ -42,23 +41,23 @@ static void await_packing(void)
 bool offers_pack(struct slot_card *card, struct memory home, const struct stretch *data, char *row)
 {
     if (!gpu_pin(&node.pinned_slots, home) ||
-        !gpu_copy_by_kernel(&packing, home, data, row, true)) {
+        !gpu_copy_by_kernel(&packing, home, data, row, true, &card->is_packed)) {
         return false;
     }
-    if (gpu_signal(&packing, home, &card->is_packed, true)) {
-        return true;
+    bool is_queued = !packing.failed;
+    if (!is_queued) {
+        packing.failed = false; /* the other packs are no worse for it */
+        offers_await_packs();
     }
-    packing.failed = false; /* the other packs are no worse for it */
-    await_packing();
-    return false;
+    return is_queued;
 }
 
 static void withdraw(struct parcel *parcel)
 {
     struct slot_card *card = parcel->slot->card;
-    uint8_t offered = SLOT_OFFERED;
-    await_packing();
-    if (atomic_compare_exchange_strong(&card->state, &offered, SLOT_WITHDRAWING)) {
+
+    offers_await_packs();
+    if (node_end_offer(card, SLOT_WITHDRAWING)) {
         route_note_offer(card->receiver, true);
         parcel->has_failed =
             !card->is_packed || !spill_write(parcel->slot->index, parcel->memory, &parcel->data);
@@ -113,7 +112,7 @@ static void conclude(struct parcel *parcel)
 {
     MPI_Request request = parcel->request;
     if (parcel->path == PATH_RING) {
-        await_packing(); /* for the trace, and since the context may be reset next */
+        offers_await_packs(); /* for the trace, and since the context may be reset next */
     }
     parcel->slot->is_held = false;
     parcel->slot = NULL;
@@ -162,42 +161,19 @@ void offers_await(const struct parcel *parcel)
     }
 }
 
-static int describe_request(void *state, MPI_Status *status)
-{
-    (void)state;
-    pmpi.Status_set_cancelled(status, 0);
-    pmpi.Status_set_elements_x(status, MPI_BYTE, 0);
-    return MPI_SUCCESS;
-}
-
-static int free_request(void *state)
-{
-    (void)state;
-    return MPI_SUCCESS;
-}
-
-/* The descriptor is on its way, so a cancel always comes too late. */
-static int cancel_request(void *state, int is_complete)
-{
-    (void)state, (void)is_complete;
-    return MPI_SUCCESS;
-}
-
 bool offers_follow(struct parcel *parcel, MPI_Request *request)
 {
     /* The descriptor's own request may be complete already, and then its handle is not unique. */
-    bool has_request =
-        request != NULL && pmpi.Grequest_start(describe_request, free_request, cancel_request, NULL,
-                                               &parcel->request) == MPI_SUCCESS;
+    bool has_request = request != NULL && start_own_request(&parcel->request);
     if (has_request) {
         parcel->descriptor_request = *request;
         *request = parcel->request;
     }
-    layer_lock(&sender_lock);
+    pthread_mutex_lock(&sender_lock);
     *last_link = parcel;
     last_link = &parcel->next;
     offer_count++;
-    layer_unlock(&sender_lock);
+    pthread_mutex_unlock(&sender_lock);
     if (has_request) {
         return true;
     }
@@ -215,7 +191,7 @@ void offers_recall(struct parcel *parcel)
             break;
         }
     }
-    await_packing();
+    offers_await_packs();
     if (parcel->may_have_left) {
         offers_hurry(parcel);
         settle(parcel, parcel->deadline);
@@ -224,15 +200,15 @@ void offers_recall(struct parcel *parcel)
 
 void offers_finish(void)
 {
-    bool are_settled = false;
+    bool are_settled = offer_count == 0;
     for (unsigned rounds = 0; !are_settled; wait_a_little(&rounds)) {
         are_settled = true;
-        layer_lock(&sender_lock);
+        pthread_mutex_lock(&sender_lock);
         for (struct parcel *parcel = first; parcel != NULL; parcel = parcel->next) {
             offers_hurry(parcel);
             are_settled &= settle(parcel, parcel->deadline);
         }
-        layer_unlock(&sender_lock);
+        pthread_mutex_unlock(&sender_lock);
     }
     offers_advance();
 }

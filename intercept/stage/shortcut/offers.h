@@ -11,6 +11,9 @@ extern atomic_int offer_count;
  * False if that cannot be done. */
 bool offers_pack(struct slot_card *card, struct memory home, const struct stretch *data, char *row);
 
+/* Under the sender's lock: until those copies are done. */
+void offers_await_packs(void);
+
 /* As parcel_send. */
 bool offers_follow(struct parcel *parcel, MPI_Request *request);
 

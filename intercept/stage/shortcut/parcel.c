@@ -13,7 +13,8 @@
 enum {
     LEAST_CHUNK = 256 << 10,
     CHUNKS = 8,
-    LARGEST_CHUNK = 2 << 20
+    LARGEST_CHUNK = 2 << 20,
+    USUAL_OFFERS = 64
 };
 
 static void point_card(struct parcel *parcel, enum path path, int place, uint64_t offset)
@@ -23,6 +24,9 @@ static void point_card(struct parcel *parcel, enum path path, int place, uint64_
     card->path = (uint8_t)path;
     card->place = (uint32_t)place;
     card->offset = offset;
+    if (path != PATH_SHARED) {
+        node.ranks[card->receiver].board->offers_coming++;
+    }
     card->state = path == PATH_SHARED ? SLOT_SHARED : SLOT_OFFERED;
 }
 
@@ -42,31 +46,13 @@ static bool offer_own_buffer(struct parcel *parcel, int receiver)
     return export >= 0;
 }
 
-/* Makes the segment if it has not been made, or went in a reset. Its id is 0 if there is none. */
-static struct gpu_allocation device_segment(int index, struct memory near)
-{
-    static struct gpu_allocation segments[RING_SEGMENTS];
-    static bool is_in_vain; /* one was made that cannot be offered, and none is ever freed */
-    struct gpu_allocation *segment = &segments[index];
-    struct gpu_allocation found = segment->id != 0 ? gpu_allocation_at(segment->start) : *segment;
-    if (segment->id == 0 || found.id != segment->id) {
-        if (is_in_vain || found.is_unknown) {
-            return (struct gpu_allocation){0};
-        }
-        char *start = gpu_allocate_spare(near, ring_segment_size(device_ring.size, index));
-        *segment = start != NULL ? gpu_allocation_at(start) : (struct gpu_allocation){0};
-        is_in_vain = start != NULL && segment->id == 0;
-    }
-    return *segment;
-}
-
 static bool offer_in_ring(struct parcel *parcel, int receiver)
 {
     struct slot_use *slot = parcel->slot;
     if (!ring_take(&device_ring, &slot->extent, parcel->data.bytes)) {
         return false;
     }
-    struct gpu_allocation segment = device_segment(slot->extent.segment, parcel->memory);
+    struct gpu_allocation segment = exports_ring_segment(slot->extent.segment, parcel->memory);
     struct memory home = gpu_classify(segment.start);
     int export = segment.id != 0 && gpu_share_a_context(home, parcel->memory)
                      ? exports_hold(segment, home, receiver, true)
@@ -104,7 +90,7 @@ static bool find_a_way(struct parcel *parcel, const struct label *label, bool bl
     struct route_choice choice =
         route_choose(label, parcel->memory, parcel->data.layout == NULL, blocking);
     slots_reclaim();
-    if (slots_have_spilled_enough()) {
+    if (slots_have_spilled_enough() || node.ranks[label->receiver].board == NULL) {
         choice = (struct route_choice){0};
     }
     parcel->slot = slot_take(label);
@@ -117,8 +103,8 @@ static bool find_a_way(struct parcel *parcel, const struct label *label, bool bl
 struct parcel *parcel_new(const struct label *label, struct memory memory, struct stretch data,
                           bool blocking)
 {
-    struct parcel *parcel =
-        node.board->guests[label->receiver].accepts ? malloc(sizeof *parcel) : NULL;
+    bool is_open = label->bytes >= TICKET_BYTES && node.board->guests[label->receiver].accepts;
+    struct parcel *parcel = is_open ? malloc(sizeof *parcel) : NULL;
     if (parcel == NULL) {
         return NULL;
     }
@@ -127,20 +113,27 @@ struct parcel *parcel_new(const struct label *label, struct memory memory, struc
                               .patience = route_patience(label->bytes, blocking),
                               .descriptor_request = MPI_REQUEST_NULL,
                               .request = MPI_REQUEST_NULL};
-    layer_lock(&sender_lock);
+    node_open_boards();
+    if (offer_count > USUAL_OFFERS) {
+        offers_advance(); /* for a program that does not wait for its sends */
+    }
+    pthread_mutex_lock(&sender_lock);
     bool is_found = find_a_way(parcel, label, blocking);
-    layer_unlock(&sender_lock);
+    pthread_mutex_unlock(&sender_lock);
     if (!is_found) {
         parcel_free(parcel);
         return NULL;
     }
+    /* A probe could take one that is as long as its message for one that names a slot. */
+    slots_note_plain(label);
     return parcel;
 }
 
 struct operand parcel_descriptor(const struct parcel *parcel)
 {
     return (struct operand){.buffer = parcel->slot->descriptor,
-                            .count = length_of_slot(parcel->slot->index),
+                            .count =
+                                descriptor_length(parcel->slot->card->bytes, parcel->slot->index),
                             .type = MPI_BYTE};
 }
 
@@ -237,16 +230,17 @@ static void abandon(struct parcel *parcel)
 {
     struct slot_use *slot = parcel->slot;
     uint8_t shared = SLOT_SHARED;
-    layer_lock(&sender_lock);
+    pthread_mutex_lock(&sender_lock);
     if (parcel->path != PATH_SHARED) {
         offers_recall(parcel);
     }
     if (!parcel->may_have_left) {
+        node_end_offer(slot->card, SLOT_IDLE);
         slot->card->state = SLOT_IDLE;
     } else if (parcel->path == PATH_SHARED && !parcel->is_filled) {
         atomic_compare_exchange_strong(&slot->card->state, &shared, SLOT_FAILED);
     }
-    layer_unlock(&sender_lock);
+    pthread_mutex_unlock(&sender_lock);
     while (slot->card->state == SLOT_CLAIMED &&
            !neighbour_has_died(node.ranks[slot->card->receiver].address.process)) {
         sched_yield();

@@ -1,7 +1,6 @@
 #include "intercept/stage/shortcut/pickup.h"
 
 #include "common/log.h"
-#include "common/races.h"
 #include "common/smaller.h"
 #include "intercept/stage/shortcut/imports.h"
 #include "intercept/stage/shortcut/spill.h"
@@ -9,6 +8,10 @@
 #include "intercept/stage/waiting.h"
 
 #include <string.h>
+
+enum {
+    ROUNDS_BEFORE_RINGING = 4096
+};
 
 /* The sender may be rewriting a card that is not for this rank, so the ticket is read twice. */
 static bool read_card(struct pickup *pickup, int sender, int slot, uint64_t ticket)
@@ -35,14 +38,24 @@ static bool is_neighbour(uint32_t sender)
            node.ranks[sender].board != NULL;
 }
 
-bool pickup_from_bytes(struct pickup *pickup, const void *head)
+bool pickup_from_ticket(struct pickup *pickup, uint64_t ticket)
 {
-    struct descriptor descriptor;
-    copy_while_written(&descriptor, head, sizeof descriptor);
-    return descriptor.slot < CARD_COUNT && is_neighbour(descriptor.sender) &&
-           node.ranks[descriptor.sender].board->slots[descriptor.slot].ticket ==
-               descriptor.ticket &&
-           read_card(pickup, (int)descriptor.sender, (int)descriptor.slot, descriptor.ticket);
+    uint32_t place = scramble_ticket(ticket) % (1U << TICKET_PLACE_BITS);
+    uint32_t sender = place >> TICKET_SLOT_BITS;
+    uint32_t slot = place % (1U << TICKET_SLOT_BITS);
+    return slot < CARD_COUNT && is_neighbour(sender) &&
+           node.ranks[sender].board->slots[slot].ticket == ticket &&
+           read_card(pickup, (int)sender, (int)slot, ticket);
+}
+
+atomic_uint descriptors_matched;
+
+void pickup_note_match(const struct pickup *pickup)
+{
+    if (!pickup->card->is_matched) {
+        descriptors_matched++;
+        pickup->card->is_matched = true;
+    }
 }
 
 bool pickup_from_length(struct pickup *pickup, int sender, uint64_t length, int tag,
@@ -55,7 +68,7 @@ bool pickup_from_length(struct pickup *pickup, int sender, uint64_t length, int 
     const struct slot_card *card = &node.ranks[sender].board->slots[slot];
     uint64_t ticket = card->ticket;
     return card->tag == tag && (!card->has_twin || card->comm_key == comm_key) &&
-           read_card(pickup, sender, slot, ticket);
+           read_card(pickup, sender, slot, ticket) && descriptor_names_slot(pickup->bytes);
 }
 
 bool pickup_is_ripe(const struct pickup *pickup)
@@ -68,9 +81,8 @@ bool pickup_is_ripe(const struct pickup *pickup)
 
 bool pickup_claim_now(struct pickup *pickup)
 {
-    uint8_t offered = SLOT_OFFERED;
-    return pickup->card->state == SLOT_SHARED ||
-           atomic_compare_exchange_strong(&pickup->card->state, &offered, SLOT_CLAIMED);
+
+    return pickup->card->state == SLOT_SHARED || node_end_offer(pickup->card, SLOT_CLAIMED);
 }
 
 static struct memory memory_of(const struct destination *to)
@@ -124,35 +136,32 @@ static void fetch_shared(const struct pickup *pickup, const struct destination *
     }
 }
 
-static bool copy_on_gpu(const struct import *import, const struct stretch *from,
+static bool copy_on_gpu(struct memory mapped, const struct stretch *from,
                         const struct destination *to, struct gpu_batch *batch)
 {
-    struct memory mapped = import->mapping.memory;
     const struct part *part = &to->staging->parts.items[0];
     struct stretch own = datatype_stretch(part->type, part->address, 0, from->bytes);
-    return (import->is_on_own_gpu && gpu_share_a_context(mapped, part->memory) &&
-            gpu_copy_by_kernel(batch, mapped, &own, from->base, false)) ||
-           gpu_copy_across(batch, part->memory, &own, mapped, from);
+    return gpu_copy_across(batch, part->memory, &own, mapped, from);
 }
 
 static void fetch_offer(const struct pickup *pickup, const struct destination *to, uint64_t bytes,
                         struct gpu_batch *batch)
 {
-    struct import import = imports_find(pickup->sender, (int)pickup->card->place, memory_of(to));
-    if (import.mapping.address == NULL) {
+    struct gpu_mapping mapping =
+        imports_find(pickup->sender, (int)pickup->card->place, memory_of(to));
+    if (mapping.address == NULL) {
         log_error("the GPU memory of rank %d cannot be mapped again after a reset",
                   node.ranks[pickup->sender].job_rank);
         batch->failed = true;
         return;
     }
-    struct stretch from = {.base = import.mapping.address + pickup->card->offset, .bytes = bytes};
-    if (destination_is_on_gpu(to) && copy_on_gpu(&import, &from, to, batch)) {
+    struct stretch from = {.base = mapping.address + pickup->card->offset, .bytes = bytes};
+    if (destination_is_on_gpu(to) && copy_on_gpu(mapping.memory, &from, to, batch)) {
         return;
     }
     struct bounce own = {.bytes = to->host, .size = bytes, .is_lent = true};
     struct gpu_batch down = {0};
-    gpu_download(&down, import.mapping.memory, &from,
-                 to->staging != NULL ? to->staging->bounce : &own, 0);
+    gpu_download(&down, mapping.memory, &from, to->staging != NULL ? to->staging->bounce : &own, 0);
     if (gpu_await(&down)) {
         staging_upload(to->staging, (struct byte_range){0, bytes}, batch);
     } else {
@@ -170,9 +179,15 @@ static enum slot_state claim(const struct pickup *pickup)
         if (state != SLOT_OFFERED && state != SLOT_WITHDRAWING) {
             return state;
         }
-        if (state == SLOT_OFFERED && card->is_packed &&
-            atomic_compare_exchange_strong(&card->state, &state, SLOT_CLAIMED)) {
+        if (state == SLOT_OFFERED && card->is_packed && node_end_offer(card, SLOT_CLAIMED)) {
             return SLOT_CLAIMED;
+        }
+        /* The sender's kernel may have found no room, and the sender be in no call that sees that.
+         */
+        if (rounds == ROUNDS_BEFORE_RINGING) {
+            struct board *board = node.ranks[pickup->sender].board;
+            board->wants_packs = true;
+            sem_post(&board->doorbell);
         }
     } while (wait_for_sender(pickup, &rounds));
     return SLOT_FAILED;

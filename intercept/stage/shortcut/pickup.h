@@ -23,11 +23,16 @@ struct destination {
     uint64_t room;
 };
 
-/* Each fills in the pickup if there is a live slot for this rank: the one that these bytes
- * describe, or the one that a message of this length would describe, unless it is a twin. */
-bool pickup_from_bytes(struct pickup *pickup, const void *head);
+/* Each fills in the pickup if there is a live slot for this rank: the one with this ticket, or
+ * the one that a message of this length would name, unless it is a twin. */
+bool pickup_from_ticket(struct pickup *pickup, uint64_t ticket);
 bool pickup_from_length(struct pickup *pickup, int sender, uint64_t length, int tag,
                         uint64_t comm_key);
+
+/* No probe can find the descriptor any more. The count tells a probe that it may have been misled.
+ */
+void pickup_note_match(const struct pickup *pickup);
+extern atomic_uint descriptors_matched;
 
 /* Whether it could be claimed and copied without waiting. */
 bool pickup_is_ripe(const struct pickup *pickup);

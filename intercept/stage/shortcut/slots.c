@@ -1,5 +1,6 @@
 #include "intercept/stage/shortcut/slots.h"
 
+#include "common/log.h"
 #include "common/map.h"
 #include "common/settings.h"
 #include "intercept/stage/layer.h"
@@ -7,12 +8,13 @@
 #include "trace/recorder.h"
 
 #include <sched.h>
+#include <string.h>
 #include <sys/random.h>
 
 enum {
     BAR_LISTS = 1024,
     WORD_BITS = 64,
-    POSTING_PATIENCE_NS = 50 * 1000 * 1000
+    POSTING_PATIENCE_NS = 1000 * 1000 * 1000
 };
 
 pthread_mutex_t sender_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -34,17 +36,19 @@ static _Atomic uint64_t *bar_word(const struct label *label, int slot)
 
 static bool is_barred(const struct label *label, int slot)
 {
-    return *bar_word(label, slot) >> slot % WORD_BITS & 1;
+    return descriptor_names_slot(label->bytes) && (*bar_word(label, slot) >> slot % WORD_BITS & 1);
 }
 
-static uint64_t new_ticket(void)
+static uint64_t new_ticket(int slot)
 {
     static uint64_t secret;
     static uint64_t serial;
     if (serial++ == 0 && getrandom(&secret, sizeof secret, GRND_NONBLOCK) != sizeof secret) {
         secret = trace_clock();
     }
-    return hash_number(secret, serial) | 1;
+    uint64_t random = hash_number(secret, serial) | 1;
+    return scramble_ticket(random << TICKET_PLACE_BITS | (uint64_t)node.self << TICKET_SLOT_BITS |
+                           (uint64_t)slot);
 }
 
 void slot_give_room(struct slot_use *use)
@@ -90,6 +94,7 @@ void slots_reclaim(void)
 static bool write_card(struct slot_card *card, int slot, const struct label *label)
 {
     card->ticket = 0;
+    atomic_thread_fence(memory_order_release);
     atomic_store_explicit(&card->has_twin, false, memory_order_relaxed);
     atomic_store_explicit(&card->is_matched, false, memory_order_relaxed);
     atomic_store_explicit(&card->filled, 0, memory_order_relaxed);
@@ -98,7 +103,7 @@ static bool write_card(struct slot_card *card, int slot, const struct label *lab
     atomic_store_explicit(&card->tag, label->tag, memory_order_relaxed);
     atomic_store_explicit(&card->comm_key, label->comm_key, memory_order_relaxed);
     atomic_store_explicit(&card->bytes, label->bytes, memory_order_relaxed);
-    card->ticket = new_ticket();
+    card->ticket = new_ticket(slot);
     return !is_barred(label, slot);
 }
 
@@ -116,11 +121,16 @@ struct slot_use *slot_take(const struct label *label)
         use->export = -1;
         use->is_posted = false;
         use->is_held = true;
-        *(struct descriptor *)use->descriptor =
-            (struct descriptor){card->ticket, (uint32_t)node.self, (uint32_t)i};
+        use->thread = pthread_self();
+        memcpy(use->descriptor, &(uint64_t){card->ticket}, TICKET_BYTES);
         are_taken[i] = true;
         taken_end = i < taken_end ? taken_end : i + 1;
         return use;
+    }
+    if (taken_end == 0) {
+        LOG_WARNING_ONCE("the program's own messages with tag %d have had every length of a "
+                         "control message, so GPU messages with that tag take no short cut",
+                         label->tag);
     }
     return NULL;
 }
@@ -130,7 +140,8 @@ struct slot_use *slot_take(const struct label *label)
 static void let_descriptor_go_first(const struct slot_use *use)
 {
     uint64_t deadline = trace_clock() + POSTING_PATIENCE_NS;
-    while (use->is_held && !use->is_posted && trace_clock() < deadline) {
+    while (use->is_held && !use->is_posted && !pthread_equal(use->thread, pthread_self()) &&
+           trace_clock() < deadline) {
         sched_yield();
     }
 }
@@ -143,7 +154,8 @@ void slots_note_plain(const struct label *label)
     }
     atomic_fetch_or(bar_word(label, slot), UINT64_C(1) << slot % WORD_BITS);
     struct slot_card *card = &node.board->slots[slot];
-    if (card->ticket != 0 && card->receiver == label->receiver && card->tag == label->tag) {
+    if (card->ticket != 0 && card->receiver == label->receiver && card->tag == label->tag &&
+        descriptor_names_slot(card->bytes)) {
         card->has_twin = true;
         if (layer.threaded) {
             let_descriptor_go_first(&uses[slot]);

@@ -6,7 +6,7 @@
 
 #include <pthread.h>
 
-/* For the slots, the rings and the exports. Take it with layer_lock. */
+/* For the slots, the rings and the exports.  The progress thread takes it too. */
 extern pthread_mutex_t sender_lock;
 
 /* Where a message is going. */
@@ -26,7 +26,8 @@ struct slot_use {
     int export;       /* -1, or one that it keeps from being retired */
     atomic_bool is_held;
     atomic_bool is_posted;
-    _Alignas(struct descriptor) char descriptor[LONGEST_DESCRIPTOR];
+    _Atomic(pthread_t) thread; /* that posts it */
+    char descriptor[LONGEST_DESCRIPTOR];
 };
 
 /* Under the lock: frees the slots that are no longer held and that their receivers have finished.

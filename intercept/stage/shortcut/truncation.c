@@ -15,10 +15,6 @@ enum {
 };
 #endif
 
-enum {
-    TRIAL_TAG = 1
-};
-
 static bool mpi_keeps_what_fits;
 
 /* MPICH drops the whole message on some of its transports. */
@@ -26,8 +22,8 @@ static void try_mpi(void)
 {
     char out[2] = {1, 1};
     char in = 0;
-    pmpi.Sendrecv(out, sizeof out, MPI_BYTE, layer.rank, TRIAL_TAG, &in, sizeof in, MPI_BYTE,
-                  layer.rank, TRIAL_TAG, layer.comm, MPI_STATUS_IGNORE);
+    pmpi.Sendrecv(out, sizeof out, MPI_BYTE, layer.rank, TAG_OF_TRIAL, &in, sizeof in, MPI_BYTE,
+                  layer.rank, TAG_OF_TRIAL, layer.comm, MPI_STATUS_IGNORE);
     mpi_keeps_what_fits = in != 0;
 }
 

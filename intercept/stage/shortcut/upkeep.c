@@ -1,9 +1,18 @@
 #include "intercept/stage/shortcut/upkeep.h"
 
-#include "intercept/stage/layer.h"
+#include "common/log.h"
+#include "common/thread.h"
 #include "intercept/stage/shortcut/exports.h"
 #include "intercept/stage/shortcut/imports.h"
-#include "intercept/stage/shortcut/slots.h"
+#include "intercept/stage/shortcut/offers.h"
+#include "trace/recorder.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+static pthread_t thread;
+static atomic_bool is_running;
+static atomic_bool wants_ring_freed;
 
 void shortcuts_keep_up(struct memory near)
 {
@@ -11,36 +20,121 @@ void shortcuts_keep_up(struct memory near)
     imports_tend(near);
 }
 
-void shortcuts_report_freed(void)
+static void check_exports(void)
 {
-    if (layer.has_neighbours && exports_sweep_is_due()) {
-        shortcuts_report_freed_now(NULL);
+    uint64_t freed_at = node.board->freed_at;
+    pthread_mutex_lock(&sender_lock);
+    if (atomic_exchange(&node.board->wants_packs, false)) {
+        offers_await_packs();
+    }
+    slots_reclaim();
+    exports_sweep();
+    if (atomic_exchange(&wants_ring_freed, false)) {
+        exports_free_ring();
+    }
+    pthread_mutex_unlock(&sender_lock);
+    if (!atomic_compare_exchange_strong(&node.board->freed_at, &freed_at, 0)) {
+        sem_post(&node.board->doorbell);
     }
 }
 
-void shortcuts_report_freed_now(const void *doomed)
+/* It also wakes by itself, for memory that is freed in a stream's order. */
+static void *serve(void *unused)
 {
-    if (layer.has_neighbours) {
-        layer_lock(&sender_lock);
-        slots_reclaim();
-        exports_sweep();
-        if (doomed != NULL) {
-            exports_withdraw(gpu_allocation_at(doomed).id);
-        }
-        layer_unlock(&sender_lock);
-    }
-}
-
-void shortcuts_unmap_freed(void)
-{
-    if (layer.has_neighbours) {
+    while (is_running) {
+        check_exports();
         imports_close_stale();
+        struct timespec deadline;
+        clock_gettime(CLOCK_REALTIME, &deadline);
+        deadline.tv_sec++;
+        sem_timedwait(&node.board->doorbell, &deadline);
+    }
+    return unused;
+}
+
+static void note_free(void)
+{
+    if (is_running && exports_have_begun &&
+        atomic_exchange(&node.board->freed_at, trace_clock()) == 0) {
+        sem_post(&node.board->doorbell);
     }
 }
 
-void shortcuts_unmap_freed_now(void)
+static bool is_releasing(bool is_needed, uint64_t patience)
 {
-    if (layer.has_neighbours) {
-        imports_close_stale_now();
+    if (is_needed) {
+        wants_ring_freed = true;
+        note_free();
+    }
+    for (int i = 0; i < node.count; i++) {
+        const struct board *board = node.ranks[i].board;
+        /* In this order, since the exports become stale before the check is marked as done. */
+        uint64_t since = board != NULL ? board->freed_at : 0;
+        if (since == 0 && board != NULL && board->stale_count > 0) {
+            since = board->stale_since;
+        }
+        if (since != 0 && trace_clock() - since < patience) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Also at exit, before the driver shuts down. A forked child has no driver, and no thread. */
+static void stop(void)
+{
+    if (gpu_may_have_memory() && atomic_exchange(&is_running, false)) {
+        sem_post(&node.board->doorbell);
+        pthread_join(thread, NULL);
+        node.board->freed_at = 0;
+    }
+}
+
+static void start(void)
+{
+    static const struct gpu_free_watcher watcher = {note_free, is_releasing};
+    bool sees_frees = gpu_watch_frees(&watcher);
+    is_running = sees_frees;
+    if (!sees_frees || thread_start(&thread, serve, NULL) != 0) {
+        is_running = false;
+        log_warning("%s, so messages between the ranks of a node pass through host memory",
+                    sees_frees ? "cannot start a thread"
+                               : "cannot see the program's calls of the CUDA driver");
+        return;
+    }
+    atexit(stop);
+}
+
+bool upkeep_start(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start);
+    return is_running;
+}
+
+static void withdraw(uint64_t id)
+{
+    pthread_mutex_lock(&sender_lock);
+    slots_reclaim();
+    exports_withdraw(id);
+    if (id == EVERY_EXPORT) {
+        exports_free_ring();
+    }
+    pthread_mutex_unlock(&sender_lock);
+}
+
+void upkeep_withdraw(const void *doomed)
+{
+    if (is_running && doomed != NULL) {
+        withdraw(gpu_allocation_at(doomed).id);
+    }
+}
+
+void upkeep_finish(void)
+{
+    if (is_running) {
+        stop();
+        withdraw(EVERY_EXPORT);
+        imports_close_all();
     }
 }

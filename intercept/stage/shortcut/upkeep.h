@@ -1,4 +1,6 @@
-/* Keeps the mappings between neighbours in step with the program's allocations. */
+/* Keeps the mappings between neighbours in step with the program's allocations. A progress thread
+ * does that, since the program may free memory and then make no MPI call for a long time. It calls
+ * CUDA and never MPI, and no message waits for it while the GPU has room for a kernel. */
 #ifndef INTERCEPT_STAGE_SHORTCUT_UPKEEP_H
 #define INTERCEPT_STAGE_SHORTCUT_UPKEEP_H
 
@@ -8,15 +10,13 @@
  * what the neighbours have asked for. */
 void shortcuts_keep_up(struct memory near);
 
-/* For the start and the end of every call of the program's own. So a neighbour that hears from this
- * rank in any way has let go of what it freed before: that memory is free indeed, and the program
- * can map whatever has taken its address. */
-void shortcuts_report_freed(void);
-void shortcuts_unmap_freed(void);
+/* Before memory is exported or mapped. False, after a warning, if none may be. */
+bool upkeep_start(void);
 
-/* The same without fail, for a call that may wait for the program's kernels. `doomed` is null, or
- * in an allocation that counts as freed already. */
-void shortcuts_report_freed_now(const void *doomed);
-void shortcuts_unmap_freed_now(void);
+/* Has the neighbours unmap an allocation that is about to be freed. */
+void upkeep_withdraw(const void *doomed);
+
+/* Lets go of all device memory, this rank's and its neighbours'. */
+void upkeep_finish(void);
 
 #endif

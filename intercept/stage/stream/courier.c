@@ -125,7 +125,8 @@ static bool has_one_core(void)
 static void *convey(void *argument)
 {
     struct courier *courier = argument;
-    inside.a_call = is_couriers_thread = true;
+    is_couriers_thread = true;
+    scope_begin_own_work();
     /* A thread that wakes gets the core from one that spins in cudaStreamSynchronize. */
     uint64_t spin = has_one_core() ? 0 : SPIN_NS;
     uint64_t idle_since = 0;

@@ -195,7 +195,7 @@ static void *call_allreduce(void *subject)
 {
     struct errand *errand = subject;
     const struct operand *result = &errand->receive.operand;
-    inside.a_call = true;
+    scope_begin_own_work();
     errand->error = WIDEST(Allreduce)(errand->send.operand.buffer, result->buffer, BLOCK(result),
                                       errand->op, errand->comm);
     return NULL;

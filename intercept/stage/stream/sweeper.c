@@ -37,7 +37,7 @@ static struct litter *take(void)
 
 static void *sweep(void *unused)
 {
-    inside.a_call = true;
+    scope_begin_own_work();
     for (struct litter *litter; (litter = take()) != NULL;) {
         litter->free_object(litter->handle);
         free(litter);

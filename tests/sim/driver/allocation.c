@@ -95,7 +95,7 @@ static CUresult release_when_idle(const struct region *region)
 {
     uint64_t id = region->id;
     if (region->context) {
-        queue_await_context(region->context);
+        queue_await_exclusively(region->context, false);
     }
     struct region *still_there = region_with_id(id);
     REQUIRE(still_there, INVALID_VALUE);

@@ -4,6 +4,7 @@
 #include "tests/sim/sim.h"
 
 #include <dlfcn.h>
+#include <execinfo.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
@@ -89,10 +90,26 @@ static void read_rules(const char *text)
     }
 }
 
-static bool rules_apply_to(const void *caller)
+static bool is_in_failing_library(const void *address)
 {
     Dl_info found;
-    return !failing_library || (dladdr(caller, &found) && strstr(found.dli_fname, failing_library));
+    return dladdr(address, &found) && strstr(found.dli_fname, failing_library);
+}
+
+/* A library that only passes on the program's call has a single frame on the stack. */
+static bool rules_apply_to(const void *caller)
+{
+    if (!failing_library || !is_in_failing_library(caller)) {
+        return !failing_library;
+    }
+    void *frames[16];
+    int count = backtrace(frames, COUNT_OF(frames));
+    for (int i = 0; i + 1 < count; i++) {
+        if (frames[i] == caller) {
+            return is_in_failing_library(frames[i + 1]);
+        }
+    }
+    return true;
 }
 
 static CUresult failure_on_demand(const struct entry *entry, const void *caller)

@@ -75,6 +75,27 @@ template <typename T> T atomicExch(T *word, decltype(+*word) value)
     return sim_update(word, [=](T) { return value; });
 }
 
+template <typename T> T atomicOr(T *word, decltype(+*word) value)
+{
+    return sim_update(word, [=](T before) { return before | value; });
+}
+
+template <typename T> T atomicAnd(T *word, decltype(+*word) value)
+{
+    return sim_update(word, [=](T before) { return before & value; });
+}
+
+/* A block's threads run one after another, so each sees only what those before it have done. */
+inline void __syncthreads()
+{
+}
+
+SIM_UNCHECKED inline bool __syncthreads_or(bool own)
+{
+    static __thread bool any;
+    return any = own || (threadIdx.x > 0 && any);
+}
+
 inline void *sim_memcpy(void *to, const void *from, size_t size)
 {
     sim_check_access(to, size);

@@ -115,7 +115,7 @@ DRIVER(cuIpcOpenMemHandle, NEEDS_CONTEXT | SPOILS_CAPTURE,
 
 DRIVER(cuIpcCloseMemHandle, NEEDS_CONTEXT | SPOILS_CAPTURE, (CUdeviceptr address), (address))
 {
-    queue_await_context(current_context());
+    queue_await_exclusively(current_context(), false);
     struct region *region = region_at(address);
     REQUIRE(region && region->kind == REGION_IMPORTED && region->address == address, INVALID_VALUE);
     if (--region->imports == 0) {

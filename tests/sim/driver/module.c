@@ -4,6 +4,10 @@
 
 #include <string.h>
 
+enum {
+    FILLING_BLOCKS = 256
+};
+
 struct CUmod_st {
     struct handle handle;
     CUfunction functions;
@@ -22,19 +26,10 @@ struct launch {
     char argument[];
 };
 
-/* As on a GPU, this waits for kernels and meanwhile holds up other threads' copies. */
-static void load_code(CUcontext context)
-{
-    context->loads_running++;
-    queue_await_kernels(context);
-    context->loads_running--;
-    queue_announce();
-}
-
 static CUresult load(CUmodule *module, const void *image)
 {
     REQUIRE(image, INVALID_VALUE);
-    load_code(current_context());
+    queue_await_exclusively(current_context(), true);
     *module = allocate(sizeof **module);
     (*module)->handle = handle_new(HANDLE_MODULE, current_context());
     return CUDA_SUCCESS;
@@ -62,7 +57,7 @@ DRIVER(cuModuleLoadDataEx, NEEDS_CONTEXT,
 DRIVER(cuModuleUnload, NEEDS_CONTEXT, (CUmodule module), (module))
 {
     TRY(handle_check(module, HANDLE_MODULE));
-    load_code(module->handle.context);
+    queue_await_exclusively(module->handle.context, true);
     module->handle.type = HANDLE_DEAD;
     for (CUfunction function = module->functions; function; function = function->next) {
         function->handle.type = HANDLE_DEAD;
@@ -84,7 +79,7 @@ DRIVER(cuModuleGetFunction, NEEDS_CONTEXT, (CUfunction * found, CUmodule module,
         function = function->next;
     }
     if (!function) {
-        load_code(module->handle.context); /* CUDA loads each kernel lazily */
+        queue_await_exclusively(module->handle.context, true); /* CUDA loads each kernel lazily */
         function = allocate(sizeof *function);
         *function = (struct CUfunc_st){handle_new(HANDLE_FUNCTION, module->handle.context), kernel,
                                        module->functions};
@@ -97,7 +92,12 @@ DRIVER(cuModuleGetFunction, NEEDS_CONTEXT, (CUfunction * found, CUmodule module,
 static CUresult run_launch(struct work *work)
 {
     const struct launch *launch = (struct launch *)work;
-    return execute(launch->kernel, work->stream->handle.context, launch->sizes, launch->argument);
+    CUcontext context = work->stream->handle.context;
+    bool fills = launch->sizes.block_size.x == 1024 && launch->sizes.grid_size.x >= FILLING_BLOCKS;
+    context->fillers_running += fills;
+    CUresult result = execute(launch->kernel, context, launch->sizes, launch->argument);
+    context->fillers_running -= fills;
+    return result;
 }
 
 static bool fits(struct sim_index size, struct sim_index most)
@@ -112,6 +112,7 @@ DRIVER(cuLaunchKernel, NEEDS_CONTEXT,
        (function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, stream,
         arguments, extra))
 {
+    queue_await_turn(current_context());
     TRY(handle_check(function, HANDLE_FUNCTION));
     TRY(stream_find_for_work(&stream));
     REQUIRE(function->handle.context == stream->handle.context, INVALID_HANDLE);
@@ -126,6 +127,7 @@ DRIVER(cuLaunchKernel, NEEDS_CONTEXT,
     const struct sim_kernel *kernel = function->kernel;
     struct launch *launch = allocate(sizeof *launch + kernel->argument_size);
     launch->work = (struct work){.run = run_launch,
+                                 .can_run = queue_has_room,
                                  .pace = WORK_MAY_BLOCK,
                                  .record = {.kind = SIM_WORK_KERNEL, .name = kernel->name}};
     launch->kernel = kernel;

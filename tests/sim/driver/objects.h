@@ -30,8 +30,9 @@ struct CUctx_st {
     uint64_t id;
     unsigned flags;
     unsigned retains;
-    unsigned peers;         /* a bit for each device that kernels may reach */
-    unsigned loads_running; /* of modules */
+    unsigned peers;           /* a bit for each device that kernels may reach */
+    unsigned waits_running;   /* that hold up other threads' copies and launches */
+    unsigned fillers_running; /* kernels that leave no room for another */
     CUresult sticky_error;
     CUstream legacy_stream;
 };

@@ -304,7 +304,22 @@ void queue_await_context(CUcontext context)
     await_streams(context, false);
 }
 
-void queue_await_kernels(CUcontext context)
+void queue_await_exclusively(CUcontext context, bool kernels_only)
 {
-    await_streams(context, true);
+    context->waits_running++;
+    await_streams(context, kernels_only);
+    context->waits_running--;
+    queue_announce();
+}
+
+void queue_await_turn(CUcontext context)
+{
+    while (context->waits_running) {
+        queue_sleep();
+    }
+}
+
+bool queue_has_room(const struct work *work)
+{
+    return work->stream->handle.context->fillers_running == 0;
 }

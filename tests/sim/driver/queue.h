@@ -58,7 +58,13 @@ void queue_join_context(CUstream stream);
 bool queue_poll(struct ticket ticket);
 void queue_await(struct ticket ticket);
 void queue_await_context(CUcontext context);
-void queue_await_kernels(CUcontext context);
+
+/* As on a GPU, such a wait holds up other threads' copies and launches, which await their turn. */
+void queue_await_exclusively(CUcontext context, bool kernels_only);
+void queue_await_turn(CUcontext context);
+
+/* For `can_run` of a kernel. */
+bool queue_has_room(const struct work *work);
 
 /* Sleeps without the lock until work ends or queue_announce is called. */
 void queue_sleep(void);

@@ -67,9 +67,7 @@ static void stage(struct copy *copy, const char *from)
  * driver's habit of blocking on pageable memory is kept. */
 CUresult transfer_queue(struct transfer transfer, CUstream stream, enum waiting waiting)
 {
-    while (current_context()->loads_running) {
-        queue_sleep();
-    }
+    queue_await_turn(current_context());
     TRY(stream_find_for_work(&stream));
     size_t bytes = transfer.width * transfer.rows * transfer.slices;
     if (bytes == 0) {
@@ -90,6 +88,10 @@ CUresult transfer_queue(struct transfer transfer, CUstream stream, enum waiting 
                                           .from_device = from.kind >= REGION_MANAGED,
                                           .to_device = to.kind >= REGION_MANAGED,
                                           .bytes = bytes}};
+    /* A GPU makes such a copy with a kernel. */
+    if (from.kind >= REGION_DEVICE && to.kind >= REGION_DEVICE) {
+        copy->work.can_run = queue_has_room;
+    }
     copy->transfer = transfer;
     copy->is_staged = is_staged;
     if (is_staged) {

@@ -1,0 +1,21 @@
+/* The program's error handlers run once the layer has finished with the call that failed. So one
+ * that communicates, or never returns, finds nothing half done. */
+#ifndef INTERCEPT_CALLS_ERRHANDLER_H
+#define INTERCEPT_CALLS_ERRHANDLER_H
+
+#include "intercept/stage/scope.h"
+
+struct errhandler_call {
+    struct call call;
+    void *function;
+    size_t handle_size;
+};
+
+int on_create_errhandler(struct errhandler_call *making);
+
+extern THREAD_LOCAL int errhandlers_due;
+
+/* Calls those that have fallen due since there were `before`. Returns the call's result. */
+int errhandlers_run(int before, int error);
+
+#endif

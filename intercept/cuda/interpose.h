@@ -1,0 +1,17 @@
+/* The layer stands in front of some of the driver's functions, to learn when the program queues
+ * work, captures a stream, makes a context and frees memory. */
+#ifndef INTERCEPT_CUDA_INTERPOSE_H
+#define INTERCEPT_CUDA_INTERPOSE_H
+
+#include <stdbool.h>
+
+/* The driver's own function, given what dlsym has found for it. */
+void *interpose_original(void *function);
+
+/* Waits some seconds for memory that has been freed on this node to be unmapped. */
+void interpose_await_unmapping(void);
+
+/* While on, new contexts get the layer's kernels at once, when nothing can be running in them. */
+void interpose_load_kernels(bool is_wanted);
+
+#endif

@@ -1,0 +1,26 @@
+/* Launches of the layer's copy kernels. A kernel of the program's may fill the GPU while it waits
+ * for the very message that such a launch is to copy. So one that does not begin is cancelled, and
+ * the copy engines do its work. All of this runs inside a visit to the lane's context. */
+#ifndef INTERCEPT_CUDA_LAUNCH_H
+#define INTERCEPT_CUDA_LAUNCH_H
+
+#include "intercept/cuda/transfer.h"
+
+/* Whether the kernels are loaded, and no cancelled launch of the lane's still waits for room. */
+bool launch_is_possible(struct gpu_lane *lane);
+
+/* Notes a part of what the next launch does. `signal` is null, or a pinned word that becomes 1 when
+ * the launch has finished; all parts of a launch have the same. */
+bool launch_add(const struct transfer *part, _Atomic uint32_t *signal);
+
+/* `control` is the first member of the kernel's argument, and is filled in here. */
+bool launch_start(struct gpu_lane *lane, CUfunction kernel, unsigned columns, unsigned rows,
+                  unsigned threads, struct launch_control *control);
+
+/* Until the work of the lane's launches is done, one way or the other. */
+bool launch_await(struct gpu_lane *lane);
+
+/* Drops what has been noted. This one needs no visit. */
+void launch_forget(struct gpu_lane *lane);
+
+#endif

@@ -1,0 +1,21 @@
+/* Device memory and mappings that wait to be released until their context is idle. A thread sees
+ * to them, for as long as there are any. */
+#ifndef INTERCEPT_CUDA_RELEASE_H
+#define INTERCEPT_CUDA_RELEASE_H
+
+#include <stdbool.h>
+
+bool release_is_pending(void);
+
+/* Releases what can be released now. */
+void release_try(void);
+
+/* For when something has failed that they may be in the way of: waits some seconds for them. False
+ * if there were none. */
+bool release_await_own(void);
+
+enum {
+    RELEASE_PATIENCE_MS = 10000
+};
+
+#endif

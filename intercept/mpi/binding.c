@@ -1,0 +1,175 @@
+#include "intercept/mpi/binding.h"
+
+#include "common/array.h"
+#include "common/map.h"
+#include "intercept/mpi/functions.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    LONGEST_NAME = 64
+};
+
+/* The loader's lock guards these. */
+static struct map originals;
+static bool has_seen_stand_in;
+
+static uint64_t key_of(const struct object *mpi, const char *name)
+{
+    return hash_bytes(mpi->base, name, strlen(name));
+}
+
+void *binding_original(const struct object *mpi, const char *name)
+{
+    return map_get(&originals, key_of(mpi, name));
+}
+
+static const struct object *own_object(void)
+{
+    static struct object own;
+    if (own.path == NULL) {
+        object_at(&originals, &own);
+    }
+    return &own;
+}
+
+static void redirect(const struct object *mpi, const char *name, const void *entry)
+{
+    void *original = object_function(mpi, name);
+    if (original != NULL && entry != NULL && original != entry &&
+        map_put(&originals, key_of(mpi, name), original)) {
+        object_redirect(mpi, name, entry);
+    }
+}
+
+static void *choose_entry(const char *name, void *bound, void *mpi)
+{
+    bool is_mpis = strncmp(name + (name[0] == 'P'), "MPI", strlen("MPI")) == 0;
+    return is_mpis && bound == binding_original(mpi, name) ? object_function(mpi, name) : NULL;
+}
+
+static bool rebind_to_entries(const struct object *object, void *mpi)
+{
+    if (object->base != ((const struct object *)mpi)->base) {
+        object_rebind(object, choose_entry, mpi);
+    }
+    return false;
+}
+
+/* Both names lead to the PMPI entry, since who looks there wants the MPI and no other tool. */
+static void redirect_all(const struct object *mpi, size_t new_objects)
+{
+    static const char *const queries[] = {"MPIX_Query_cuda_support", "MPIX_GPU_query_support"};
+    for (size_t i = 0; i < COUNT_OF(queries); i++) {
+        redirect(mpi, queries[i], object_function(own_object(), queries[i]));
+    }
+    for (int i = 0; i < FUNCTION_COUNT; i++) {
+        char name[LONGEST_NAME];
+        snprintf(name, sizeof name, "P%s", functions[i].name);
+        const void *entry = object_function(own_object(), name);
+        redirect(mpi, name, entry);
+        redirect(mpi, name + 1, entry);
+    }
+    objects_visit(new_objects, rebind_to_entries, (void *)mpi);
+}
+
+/* A tool defines MPI_Init too, but goes on to the PMPI names, unless it does so by dlsym. */
+static bool may_be_stand_in(const struct object *object)
+{
+    return object->base != own_object()->base && object_function(object, "MPI_Init") != NULL &&
+           object_function(object, LANDMARK) == NULL && !object_imports(object, "PMPI_");
+}
+
+void binding_notice_library(const struct object *object, size_t new_objects)
+{
+    if (object_function(object, LANDMARK) != NULL && pmpi.Init == NULL) {
+        redirect_all(object, new_objects);
+    }
+    has_seen_stand_in |= may_be_stand_in(object);
+}
+
+/* What one object's call of one function would have reached. */
+struct lookup {
+    const struct object *caller;
+    const char *name;
+    void *found;
+};
+
+static bool is_mpi(const struct object *object, void *unused)
+{
+    (void)unused;
+    return object_function(object, LANDMARK) != NULL;
+}
+
+static bool is_reached_from(const struct object *object, const struct object *caller)
+{
+    return object->base == caller->base || object_needs(caller, object);
+}
+
+static bool is_callers_mpi(const struct object *object, void *caller)
+{
+    return is_mpi(object, NULL) && is_reached_from(object, caller);
+}
+
+static bool find_in_stand_in(const struct object *object, void *argument)
+{
+    struct lookup *lookup = argument;
+    if (may_be_stand_in(object) &&
+        (is_reached_from(object, lookup->caller) || !objects_visit(SIZE_MAX, is_mpi, NULL))) {
+        lookup->found = object_function(object, lookup->name);
+    }
+    return lookup->found != NULL;
+}
+
+static void *choose_stand_in(const char *name, void *bound, void *caller)
+{
+    (void)bound;
+    if (strncmp(name, "MPI_", strlen("MPI_")) != 0 || object_function(own_object(), name) == NULL) {
+        return NULL;
+    }
+    struct object home;
+    void *global = dlsym(RTLD_NEXT, name);
+    if (global != NULL) {
+        bool is_stand_in =
+            object_at(global, &home) && may_be_stand_in(&home) &&
+            (!object_imports(&home, "dlsym") || !objects_visit(SIZE_MAX, is_mpi, NULL));
+        return is_stand_in ? global : NULL;
+    }
+    struct lookup lookup = {caller, name, NULL};
+    if (!objects_visit(SIZE_MAX, is_callers_mpi, caller)) {
+        objects_visit(SIZE_MAX, find_in_stand_in, &lookup);
+    }
+    return lookup.found;
+}
+
+static bool rebind_to_stand_in(const struct object *object, void *unused)
+{
+    (void)unused;
+    if (object->base != own_object()->base) {
+        object_rebind(object, choose_stand_in, (void *)object);
+    }
+    return false;
+}
+
+void binding_restore_stand_ins(size_t new_objects)
+{
+    if (!has_seen_stand_in) {
+        return;
+    }
+    objects_visit(new_objects, rebind_to_stand_in, NULL);
+    /* For dlsym, if the program itself has one. */
+    struct object home;
+    void *global = dlsym(RTLD_NEXT, "MPI_Init");
+    if (global != NULL && object_at(global, &home) && may_be_stand_in(&home) &&
+        !object_imports(&home, "dlsym")) {
+        for (int i = 0; i < FUNCTION_COUNT; i++) {
+            void *function = object_function(&home, functions[i].name);
+            if (function != NULL) {
+                object_redirect(own_object(), functions[i].name, function);
+            }
+        }
+    }
+    dlerror();
+}

@@ -1,11 +1,21 @@
-/* The one part of an anchor file that OTF2 trusts without checking it. */
+/* Looks at an anchor file before OTF2 does, which trusts too much of it and forgives nothing. */
 #ifndef ANALYSIS_ANCHOR_H
 #define ANALYSIS_ANCHOR_H
 
+#include <limits.h>
 #include <stdbool.h>
 
-/* OTF2 makes room for as many properties as the anchor counts, and frees them one by one when they
- * turn out not to be there, which can take a minute. Other damage is for OTF2 to report. */
-bool anchor_counts_too_many_properties(const char *path);
+#define ANCHOR_SUFFIX ".otf2"
+#define END_OF_RECORDS "\2\1" /* in every file of an archive */
+
+struct anchor {
+    char stem[PATH_MAX];    /* the given path without ".otf2" */
+    char path[PATH_MAX];    /* for OTF2 to open */
+    char scratch[PATH_MAX]; /* or empty: holds a clean copy of an anchor that an editor has saved */
+};
+
+/* Takes all zeros. False after one line with the cause; to be closed either way. */
+bool anchor_open(struct anchor *anchor, const char *path);
+void anchor_close(struct anchor *anchor);
 
 #endif

@@ -1,70 +1,75 @@
 #include "analysis/archive.h"
 
-#include "analysis/anchor.h"
+#include "analysis/memory.h"
 #include "common/files.h"
 #include "common/output_folder.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define ANCHOR_SUFFIX ".otf2"
+/* A reader goes through all the locations that it has met whenever it opens a file. */
+#define LOCATIONS_PER_READER 1024
+
+/* Clock offsets round. A thousandth of a second is much more, and no job is as short. */
+#define TIME_MARGINS_PER_SECOND 1000
 
 static OTF2_ErrorCode keep_error(void *data, const char *file, uint64_t line, const char *function,
                                  OTF2_ErrorCode code, const char *format, va_list arguments)
 {
     (void)file, (void)line, (void)function;
     struct archive *archive = data;
-    if (archive->otf2_error[0] == '\0' && format != NULL) {
+    if (archive->otf2_code == OTF2_SUCCESS && code > OTF2_SUCCESS && format != NULL) {
+        archive->otf2_code = code;
         vsnprintf(archive->otf2_error, sizeof archive->otf2_error, format, arguments);
     }
+    /* OTF2 does not survive all of these. */
+    need_memory(code != OTF2_ERROR_MEM_FAULT && code != OTF2_ERROR_MEM_ALLOC_FAILED &&
+                code != OTF2_ERROR_ENOMEM);
     return code;
 }
 
-bool archive_fail(const struct archive *archive, const char *part)
+/* The codes that stand for errno's say nothing against the file. */
+static bool is_of_the_system(OTF2_ErrorCode code)
 {
-    const char *cause =
-        archive->otf2_error[0] != '\0' ? archive->otf2_error : "a file is cut short";
-    log_error("cannot read the %s of '%s" ANCHOR_SUFFIX "', which is damaged: %s", part,
-              archive->stem, archive->definitions.flaw != NULL ? archive->definitions.flaw : cause);
-    return false;
+    return code >= OTF2_ERROR_E2BIG && code < OTF2_ERROR_END_OF_FUNCTION &&
+           code != OTF2_ERROR_EINVAL;
 }
 
-/* Reads `size` bytes at `at`, which counts from the end if it is negative. Returns the size of the
- * file, or 0 after one line. */
-static uint64_t read_part(const char *path, off_t at, void *bytes, size_t size)
+bool archive_fail(const struct archive *archive, const char *path, const char *flaw)
 {
-    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    struct stat status;
-    uint64_t file_size = 0;
-    if (file < 0 || fstat(file, &status) != 0) {
-        log_error("cannot read '%s': %s", path, strerror(errno));
-    } else if (status.st_size == 0) {
-        log_error("'%s' is empty", path);
-    } else if (pread(file, bytes, size, at < 0 ? status.st_size + at : at) != (ssize_t)size) {
-        log_error("'%s' is cut short, or is not part of an OTF2 trace", path);
-    } else {
-        file_size = (uint64_t)status.st_size;
+    if (flaw == NULL && is_of_the_system(archive->otf2_code)) {
+        log_error("cannot read '%s': %s", path, OTF2_Error_GetDescription(archive->otf2_code));
+        return false;
     }
-    if (file >= 0) {
-        close(file);
-    }
-    return file_size;
+    const char *said = archive->otf2_code != OTF2_SUCCESS ? archive->otf2_error : "it is cut short";
+    log_error("'%s' is damaged: %s", path, flaw != NULL ? flaw : said);
+    return false;
 }
 
 uint64_t archive_record_bound(const char *path)
 {
-    static const char end_of_file[] = {2, 1};
-    char end[sizeof end_of_file] = {0};
-    uint64_t size = read_part(path, -(off_t)sizeof end, end, sizeof end);
-    if (size > 0 && memcmp(end, end_of_file, sizeof end) != 0) {
-        log_error("'%s' is cut short or damaged", path);
-        return 0;
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    struct stat status;
+    char end[sizeof END_OF_RECORDS] = "";
+    off_t length = (off_t)strlen(END_OF_RECORDS);
+    uint64_t size = 0;
+    if (file < 0 || fstat(file, &status) != 0 ||
+        (status.st_size >= length && pread(file, end, length, status.st_size - length) < 0)) {
+        log_error("cannot read '%s': %s", path, strerror(errno));
+    } else if (strcmp(end, END_OF_RECORDS) != 0) {
+        log_error("'%s' is %s", path, status.st_size == 0 ? "empty" : "cut short or damaged");
+    } else {
+        size = (uint64_t)status.st_size;
+    }
+    if (file >= 0) {
+        close(file);
     }
     return size;
 }
@@ -113,19 +118,44 @@ static bool find_anchor(const char *path, char anchor[PATH_MAX])
     return false;
 }
 
-static bool is_anchor(const char *path)
+static OTF2_Reader *open_reader(const struct archive *archive)
 {
-    /* The name of the format follows two bytes of header. */
-    char magic[sizeof "OTF2"];
-    if (read_part(path, 2, magic, sizeof magic) == 0) {
-        return false;
+    OTF2_Reader *reader = OTF2_Reader_Open(archive->anchor.path);
+    if (reader != NULL && (OTF2_Reader_SetSerialCollectiveCallbacks(reader) != OTF2_SUCCESS ||
+                           OTF2_Reader_OpenDefFiles(reader) != OTF2_SUCCESS ||
+                           OTF2_Reader_OpenEvtFiles(reader) != OTF2_SUCCESS)) {
+        OTF2_Reader_Close(reader);
+        return NULL;
     }
-    const char *suffix = strrchr(path, '.');
-    if (memcmp(magic, "OTF2", sizeof magic) != 0 || !suffix || strcmp(suffix, ANCHOR_SUFFIX) != 0) {
-        log_error("'%s' is not the anchor of an OTF2 trace; give the folder of a trace", path);
-        return false;
+    return reader;
+}
+
+OTF2_Reader *archive_reader_for(struct archive *archive, const struct location *location)
+{
+    size_t index = location->index / LOCATIONS_PER_READER;
+    while (archive->location_readers.count <= index) {
+        OTF2_Reader *reader = open_reader(archive);
+        if (reader == NULL) {
+            return NULL;
+        }
+        need_memory(ARRAY_PUSH(&archive->location_readers, reader));
     }
-    return true;
+    OTF2_Reader *reader = archive->location_readers.items[index];
+    return OTF2_Reader_SelectLocation(reader, location->is.id) == OTF2_SUCCESS ? reader : NULL;
+}
+
+void archive_file_of(const struct archive *archive, const struct location *location,
+                     const char *suffix, char path[PATH_MAX])
+{
+    format_path(path, "%s/%" PRIu64 ".%s", archive->anchor.stem, location->is.id, suffix);
+}
+
+char *archive_property(struct archive *archive, const char *name)
+{
+    char *value = NULL;
+    bool is_there = OTF2_Reader_GetProperty(archive->reader, name, &value) == OTF2_SUCCESS;
+    archive->otf2_code = OTF2_SUCCESS; /* an absent property is no error */
+    return is_there ? value : NULL;
 }
 
 bool archive_open(struct archive *archive, const char *path)
@@ -133,37 +163,49 @@ bool archive_open(struct archive *archive, const char *path)
     *archive = (struct archive){0};
     OTF2_Error_RegisterCallback(keep_error, archive);
     char file[PATH_MAX];
-    if (!find_anchor(path, file) || !is_anchor(file)) {
+    if (!find_anchor(path, file) || !anchor_open(&archive->anchor, file)) {
         return false;
     }
-    memcpy(archive->stem, file, strlen(file) - strlen(ANCHOR_SUFFIX));
-    if (anchor_counts_too_many_properties(file)) {
-        snprintf(archive->otf2_error, sizeof archive->otf2_error,
-                 "it counts more properties than it holds");
-        return archive_fail(archive, "anchor");
+    archive->reader = open_reader(archive);
+    if (archive->reader == NULL) {
+        return archive_fail(archive, file, NULL);
     }
-    archive->reader = OTF2_Reader_Open(file);
-    if (archive->reader == NULL ||
-        OTF2_Reader_SetSerialCollectiveCallbacks(archive->reader) != OTF2_SUCCESS) {
-        return archive_fail(archive, "anchor");
+    OTF2_Reader_GetChunkSize(archive->reader, &archive->event_chunk_size, &(uint64_t){0});
+    if (archive->event_chunk_size < OTF2_CHUNK_SIZE_MIN ||
+        archive->event_chunk_size > OTF2_CHUNK_SIZE_MAX) {
+        return archive_fail(archive, file, "its size of chunks is not one of OTF2's");
     }
     for (enum gap gap = 0; gap < GAP_COUNT; gap++) {
         OTF2_Reader_GetBoolProperty(archive->reader, gap_properties[gap], &archive->has_gap[gap]);
     }
-    archive->otf2_error[0] = '\0'; /* an absent property is no error */
-    format_path(file, "%s.def", archive->stem);
+    char *version = archive_property(archive, "MPIFERRY::VERSION");
+    archive->is_ours = version != NULL;
+    free(version);
+    format_path(file, "%s.def", archive->anchor.stem);
     uint64_t bound = archive_record_bound(file);
     return bound > 0 && (definitions_read(&archive->definitions, archive->reader, bound) ||
-                         archive_fail(archive, "definitions"));
+                         archive_fail(archive, file, archive->definitions.flaw));
 }
 
 void archive_close(struct archive *archive)
 {
+    for (size_t i = 0; i < archive->location_readers.count; i++) {
+        OTF2_Reader_Close(archive->location_readers.items[i]);
+    }
+    free(archive->location_readers.items);
     if (archive->reader != NULL) {
         OTF2_Reader_Close(archive->reader);
     }
+    anchor_close(&archive->anchor);
     definitions_free(&archive->definitions);
     OTF2_Error_RegisterCallback(NULL, NULL);
+}
+
+bool archive_excludes_time(const struct archive *archive, uint64_t tick)
+{
+    const struct definitions *all = &archive->definitions;
+    uint64_t margin = all->ticks_per_second / TIME_MARGINS_PER_SECOND;
+    return archive->is_ours && tick - all->first_tick + margin > all->tick_count + 2 * margin;
 }
 
 bool archive_is_whole(const struct archive *archive)

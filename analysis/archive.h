@@ -2,17 +2,20 @@
 #ifndef ANALYSIS_ARCHIVE_H
 #define ANALYSIS_ARCHIVE_H
 
+#include "analysis/anchor.h"
 #include "analysis/definitions.h"
 #include "common/gaps.h"
 
-#include <limits.h>
-
 struct archive {
-    char stem[PATH_MAX]; /* the anchor's path without ".otf2" */
-    OTF2_Reader *reader;
+    struct anchor anchor;
+    OTF2_Reader *reader; /* for the anchor and the global definitions */
+    ARRAY_OF(OTF2_Reader *) location_readers;
     struct definitions definitions;
+    uint64_t event_chunk_size;
+    bool is_ours; /* mpiferry wrote it */
     bool has_gap[GAP_COUNT];
-    char otf2_error[256]; /* the first since it was last emptied */
+    OTF2_ErrorCode otf2_code; /* of OTF2's first error */
+    char otf2_error[256];
 };
 
 /* `path` is the trace's folder or its anchor file. False after one line with the cause. The archive
@@ -22,8 +25,19 @@ void archive_close(struct archive *archive);
 
 bool archive_is_whole(const struct archive *archive);
 
-/* Logs that a part of the archive cannot be read, with what OTF2 said. Returns false. */
-bool archive_fail(const struct archive *archive, const char *part);
+/* To be freed; null if the trace lacks it. */
+char *archive_property(struct archive *archive, const char *name);
+
+/* Whether a tick lies outside the run. Only mpiferry's traces are held to their declared length. */
+bool archive_excludes_time(const struct archive *archive, uint64_t tick);
+
+/* The path of a location's "evt" or "def" file, and the reader for both, or null. */
+void archive_file_of(const struct archive *archive, const struct location *location,
+                     const char *suffix, char path[PATH_MAX]);
+OTF2_Reader *archive_reader_for(struct archive *archive, const struct location *location);
+
+/* Logs why a file cannot be read: `flaw`, or if that is null what OTF2 said. Returns false. */
+bool archive_fail(const struct archive *archive, const char *path, const char *flaw);
 
 /* OTF2 reads for ever in a file that was cut short. So this checks that a file of records ends as
  * OTF2 ends them and, since that can be chance, returns its size as a bound on their number.

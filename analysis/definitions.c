@@ -25,6 +25,7 @@ static OTF2_CallbackCode on_clock(void *data, uint64_t resolution, uint64_t offs
     struct definitions *all = data;
     all->ticks_per_second = resolution;
     all->first_tick = offset;
+    all->tick_count = length;
     return OTF2_CALLBACK_SUCCESS;
 }
 

@@ -32,6 +32,7 @@ struct location {
     OTF2_LocationGroupRef process_id;
     struct process *process;
     double clock_error; /* ticks; known once events are being read */
+    uint64_t events_read;
 };
 
 struct region {
@@ -77,6 +78,7 @@ struct window {
 struct definitions {
     uint64_t ticks_per_second;
     uint64_t first_tick;
+    uint64_t tick_count;
     uint32_t rank_count;
     struct map strings, attributes, processes, locations, regions, groups, comms, windows;
     struct map source_lines, calling_contexts;

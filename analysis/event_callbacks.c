@@ -5,15 +5,68 @@
 /* OTF2 fixes the callbacks' parameters. */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
-#define RECORD OTF2_LocationRef location, OTF2_TimeStamp time, void *sink, OTF2_AttributeList *list
-#define DELIVER(...)                                                                               \
-    deliver(sink, location, &(struct event){.time = time, .attributes = list, .type = __VA_ARGS__})
+#define RECORD                                                                                     \
+    OTF2_LocationRef location, OTF2_TimeStamp time, uint64_t position, void *sink,                 \
+        OTF2_AttributeList *list
+#define DELIVER(...) deliver(sink, list, &(struct event){.time = time, .type = __VA_ARGS__})
 
-static OTF2_CallbackCode deliver(const struct event_sink *sink, OTF2_LocationRef location,
+struct event_sink event_sink_for(const struct definitions *definitions)
+{
+    static const char *const names[ATTRIBUTE_COUNT] = {
+        "call_site",  "memory_kind",         "bytes",      "peer",
+        "tag",        "communicator",        "path",       "polling_time",
+        "unfinished", "unfinished_gpu_work", "cuda_error", "inexact",
+    };
+    struct event_sink sink = {0};
+    for (enum attribute attribute = 0; attribute < ATTRIBUTE_COUNT; attribute++) {
+        sink.attribute_ids[attribute] = definitions_attribute(definitions, names[attribute]);
+    }
+    return sink;
+}
+
+static bool read_integer(OTF2_Type type, OTF2_AttributeValue value, int64_t *integer)
+{
+    switch (type) {
+    case OTF2_TYPE_UINT8:
+        *integer = value.uint8;
+        return true;
+    case OTF2_TYPE_INT32:
+        *integer = value.int32;
+        return true;
+    case OTF2_TYPE_UINT32:
+    case OTF2_TYPE_COMM:
+    case OTF2_TYPE_STRING:
+    case OTF2_TYPE_CALLING_CONTEXT:
+        *integer = value.uint32;
+        return true;
+    case OTF2_TYPE_INT64:
+    case OTF2_TYPE_UINT64:
+        *integer = value.int64;
+        return true;
+    default:
+        return false;
+    }
+}
+
+static OTF2_CallbackCode deliver(const struct event_sink *sink, OTF2_AttributeList *list,
                                  struct event *event)
 {
-    event->location = map_get(&sink->definitions->locations, location);
-    sink->handle(sink->data, event);
+    int64_t values[ATTRIBUTE_COUNT];
+    event->attributes = values;
+    for (uint32_t left = OTF2_AttributeList_GetNumberOfElements(list); left > 0; left--) {
+        OTF2_AttributeRef id;
+        OTF2_Type type;
+        OTF2_AttributeValue value;
+        OTF2_AttributeList_PopAttribute(list, &id, &type, &value);
+        enum attribute known = 0;
+        while (known < ATTRIBUTE_COUNT && sink->attribute_ids[known] != id) {
+            known++;
+        }
+        if (known < ATTRIBUTE_COUNT && read_integer(type, value, &values[known])) {
+            event->attribute_bits |= 1U << known;
+        }
+    }
+    event_batch_add(sink->batch, event);
     return OTF2_CALLBACK_SUCCESS;
 }
 
@@ -163,12 +216,11 @@ static OTF2_CallbackCode on_access_ended_remotely(RECORD, OTF2_RmaWinRef window,
     return DELIVER(EVENT_ACCESS_ENDED_REMOTELY, .object = window, .number = access);
 }
 
-OTF2_GlobalEvtReaderCallbacks *event_callbacks_new(void)
+OTF2_EvtReaderCallbacks *event_callbacks_new(void)
 {
-    OTF2_GlobalEvtReaderCallbacks *callbacks = OTF2_GlobalEvtReaderCallbacks_New();
+    OTF2_EvtReaderCallbacks *callbacks = OTF2_EvtReaderCallbacks_New();
     need_memory(callbacks != NULL);
-#define ON(record, function)                                                                       \
-    OTF2_GlobalEvtReaderCallbacks_Set##record##Callback(callbacks, function)
+#define ON(record, function) OTF2_EvtReaderCallbacks_Set##record##Callback(callbacks, function)
     ON(Enter, on_enter);
     ON(Leave, on_leave);
     ON(MpiSend, on_send);

@@ -2,15 +2,17 @@
 #ifndef ANALYSIS_EVENT_CALLBACKS_H
 #define ANALYSIS_EVENT_CALLBACKS_H
 
-#include "analysis/events.h"
+#include "analysis/event_batch.h"
 
 /* The callbacks' user data. */
 struct event_sink {
-    const struct definitions *definitions;
-    event_handler *handle;
-    void *data;
+    OTF2_AttributeRef attribute_ids[ATTRIBUTE_COUNT];
+    struct event_batch *batch;
 };
 
-OTF2_GlobalEvtReaderCallbacks *event_callbacks_new(void);
+/* It has no batch yet. */
+struct event_sink event_sink_for(const struct definitions *definitions);
+
+OTF2_EvtReaderCallbacks *event_callbacks_new(void);
 
 #endif

@@ -31,20 +31,38 @@ enum event_type {
     EVENT_ACCESS_ENDED_REMOTELY,
 };
 
+/* Those of docs/trace-format.md that are read. Each is an integer or the id of a definition. */
+enum attribute {
+    ATTRIBUTE_CALL_SITE,
+    ATTRIBUTE_MEMORY_KIND,
+    ATTRIBUTE_BYTES,
+    ATTRIBUTE_PEER,
+    ATTRIBUTE_TAG,
+    ATTRIBUTE_COMMUNICATOR,
+    ATTRIBUTE_PATH,
+    ATTRIBUTE_POLLING_TIME,
+    ATTRIBUTE_UNFINISHED,
+    ATTRIBUTE_UNFINISHED_GPU_WORK,
+    ATTRIBUTE_CUDA_ERROR,
+    ATTRIBUTE_INEXACT,
+    ATTRIBUTE_COUNT
+};
+
 /* Each type fills the fields that its OTF2 record has. */
 struct event {
     enum event_type type;
     const struct location *location;
     uint64_t time;
-    const OTF2_AttributeList *attributes; /* gone when the handler returns */
-    uint32_t object;                      /* the id of the region, communicator or window */
-    uint32_t peer;                        /* or root, or target */
+    uint32_t object; /* the id of the region, communicator or window */
+    uint32_t peer;   /* or root, or target */
     uint32_t tag;
     OTF2_CollectiveOp operation;
     uint64_t bytes;
     uint64_t number; /* of the request, lock or access */
     bool is_get;
-    bool is_exclusive; /* a lock */
+    bool is_exclusive;       /* a lock */
+    unsigned attribute_bits; /* one for each that it has */
+    int64_t *attributes;     /* gone when the handler returns */
 };
 
 struct place {
@@ -69,7 +87,10 @@ typedef void event_handler(void *data, const struct event *event);
  * after one line with the cause. A long read shows its progress if stderr is a terminal. */
 bool events_read(struct archive *archive, event_handler *handle, void *data, uint64_t *count);
 
-/* An attribute that is an integer or the id of a definition, or else `absent`. */
-int64_t event_attribute(const struct event *event, OTF2_AttributeRef attribute, int64_t absent);
+static inline int64_t event_attribute(const struct event *event, enum attribute attribute,
+                                      int64_t absent)
+{
+    return event->attribute_bits & 1U << attribute ? event->attributes[attribute] : absent;
+}
 
 #endif

@@ -1,12 +1,32 @@
 #include "analysis/memory.h"
 
+#include "common/array.h"
+#include "common/files.h"
+#include "common/smaller.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
+
+static char temporary_paths[3][PATH_MAX]; /* an anchor's copy, a page and an export */
+static size_t temporary_count;
+
+void remove_on_lack_of_memory(const char *path)
+{
+    format_path(temporary_paths[temporary_count++ % COUNT_OF(temporary_paths)], "%s", path);
+}
 
 void end_for_lack_of_memory(void)
 {
-    log_error("out of memory while reading the trace");
+    for (size_t i = 0; i < smaller(temporary_count, COUNT_OF(temporary_paths)); i++) {
+        /* To go through a folder takes memory. */
+        if (unlink(temporary_paths[i]) != 0) {
+            remove_tree(temporary_paths[i]);
+        }
+    }
+    log_error("out of memory while reading the trace; raise the limit (ulimit -v), or use a larger "
+              "machine");
     exit(EXIT_FAILURE);
 }
 

@@ -7,6 +7,9 @@
 
 _Noreturn void end_for_lack_of_memory(void);
 
+/* Has that end remove a temporary file or folder. */
+void remove_on_lack_of_memory(const char *path);
+
 static inline void need_memory(bool was_there)
 {
     if (!was_there) {

@@ -1,3 +1,4 @@
+#include "analysis/report/inputs.h"
 #include "analysis/report/output/html.h"
 #include "analysis/report/output/json.h"
 #include "analysis/report/output/output_file.h"
@@ -108,6 +109,13 @@ static bool read_moment(const struct request *request, enum flag flag, uint64_t 
     return true;
 }
 
+static bool name_one_file(const char *one, const char *other)
+{
+    struct file_place places[2];
+    return file_place_of(one, &places[0]) && file_place_of(other, &places[1]) &&
+           file_places_are_same(&places[0], &places[1]);
+}
+
 static bool read_request(struct request *request, int argc, char **argv)
 {
     *request = (struct request){.rows = ROWS_ON_A_SCREEN, .to = UINT64_MAX};
@@ -129,7 +137,7 @@ static bool read_request(struct request *request, int argc, char **argv)
     }
     const char *page = request->values[FLAG_HTML];
     const char *export = request->values[FLAG_PERFETTO];
-    if (page != NULL && export != NULL && strcmp(page, export) == 0) {
+    if (page != NULL && export != NULL && name_one_file(page, export)) {
         log_error("--html and --perfetto both name '%s'; give each its own file", page);
         return false;
     }
@@ -148,6 +156,18 @@ static bool read_request(struct request *request, int argc, char **argv)
     return request->from < request->to;
 }
 
+static bool spares_inputs(const struct request *request, const struct report *report,
+                          enum flag flag)
+{
+    const char *path = request->values[flag];
+    if (path != NULL && inputs_include(report, path)) {
+        log_error("%s '%s' would write over the job's own trace or summary; name another file",
+                  flags[flag].name, path);
+        return false;
+    }
+    return true;
+}
+
 static bool open_files(const struct request *request, const struct report *report,
                        struct output_file *page, struct output_file *export)
 {
@@ -157,7 +177,9 @@ static bool open_files(const struct request *request, const struct report *repor
         log_error("a summary has no timeline for --perfetto; run the job with --record trace");
         return false;
     }
-    return (page_path == NULL || output_file_open(page, page_path)) &&
+    return spares_inputs(request, report, FLAG_HTML) &&
+           spares_inputs(request, report, FLAG_PERFETTO) &&
+           (page_path == NULL || output_file_open(page, page_path)) &&
            (export_path == NULL || output_file_open(export, export_path));
 }
 

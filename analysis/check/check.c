@@ -46,14 +46,18 @@ static void check_event(void *data, const struct event *event)
     }
 }
 
-static void check_event_count(struct checker *checker)
+/* Some tools declare nothing. */
+static void check_event_counts(struct checker *checker)
 {
-    uint64_t declared = definitions_event_count(checker->definitions);
-    /* Some tools declare nothing. */
-    if (declared != 0 && declared != checker->verdict->events) {
-        PROBLEM(checker, (struct place){0},
-                "the locations declare %" PRIu64 " events but hold %" PRIu64, declared,
-                checker->verdict->events);
+    const struct definitions *all = checker->definitions;
+    bool declares = definitions_event_count(all) != 0;
+    for (size_t i = 0; declares && i < all->location_list.count; i++) {
+        const struct location *location = all->location_list.items[i];
+        if (location->events_read != location->event_count) {
+            PROBLEM(checker, (struct place){0},
+                    "location %" PRIu64 " declares %" PRIu64 " events but holds %" PRIu64,
+                    location->is.id, location->event_count, location->events_read);
+        }
     }
 }
 
@@ -67,16 +71,12 @@ bool check_archive(struct archive *archive, struct verdict *verdict)
         .ends_early = archive->has_gap[GAP_PARTIAL] || archive->has_gap[GAP_CAPPED],
         .has_holes = archive->has_gap[GAP_PAUSED] || archive->has_gap[GAP_FILTERED],
         .may_drift = archive->has_gap[GAP_PARTIAL],
-        .attributes = {.inexact = definitions_attribute(definitions, "inexact"),
-                       .comm = definitions_attribute(definitions, "communicator"),
-                       .peer = definitions_attribute(definitions, "peer"),
-                       .tag = definitions_attribute(definitions, "tag")},
         .timelines = new_zeroed(definitions->locations.count, sizeof *checker.timelines),
         .frees = new_zeroed(definitions->processes.count, sizeof *checker.frees),
     };
     bool was_read = events_read(archive, check_event, &checker, &verdict->events);
     checker.is_silent = !was_read;
-    check_event_count(&checker);
+    check_event_counts(&checker);
     finish_timelines(&checker);
     finish_requests(&checker);
     finish_messages(&checker);

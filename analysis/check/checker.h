@@ -29,9 +29,6 @@ struct checker {
     bool has_holes;  /* any may be */
     bool may_drift;  /* clocks were aligned only at the start */
     bool is_silent;
-    struct {
-        OTF2_AttributeRef comm, peer, tag, inexact;
-    } attributes;
     struct timeline *timelines;  /* for each location */
     struct request_frees *frees; /* for each process */
     /* These are keyed by key_of. */

@@ -68,7 +68,7 @@ void check_receive(struct checker *checker, const struct event *event)
     if (channel == NULL) {
         return;
     }
-    bool inexact = event_attribute(event, checker->attributes.inexact, false);
+    bool inexact = event_attribute(event, ATTRIBUTE_INEXACT, false);
     checker->verdict->inexact += inexact;
     if (channel_take_send(channel, event->bytes, inexact, SIZE_MAX, &(struct half){0})) {
         checker->verdict->messages++;

@@ -55,9 +55,9 @@ void check_request_start(struct checker *checker, const struct event *event)
         .earlier_frees = checker->frees[event->location->process->index].calls,
         .channel = event->type == EVENT_SEND_STARTED ? check_send(checker, event) : 0,
         .bytes = event->bytes,
-        .wish = {.comm = event_attribute(event, checker->attributes.comm, UNKNOWN),
-                 .peer = event_attribute(event, checker->attributes.peer, UNKNOWN),
-                 .tag = event_attribute(event, checker->attributes.tag, UNKNOWN)},
+        .wish = {.comm = event_attribute(event, ATTRIBUTE_COMMUNICATOR, UNKNOWN),
+                 .peer = event_attribute(event, ATTRIBUTE_PEER, UNKNOWN),
+                 .tag = event_attribute(event, ATTRIBUTE_TAG, UNKNOWN)},
     };
 }
 

@@ -2,6 +2,9 @@
 
 #include "analysis/memory.h"
 #include "analysis/report/words.h"
+#include "common/output_folder.h"
+
+#include <string.h>
 
 #define ADD_NOTE(report, ...) need_memory(ARRAY_PUSH(&(report)->notes, new_text(__VA_ARGS__)))
 
@@ -12,6 +15,29 @@ static const char *const gap_notes[GAP_COUNT] = {
     [GAP_FILTERED] = "Recording was filtered: calls that were left out count as time outside MPI.",
 };
 
+/* Nothing else shows that a summary was cut at the end of a line. */
+static uint64_t ranks_without_rows(const struct report *report)
+{
+    uint64_t count = 0;
+    for (int i = 0; i < report->rank_count; i++) {
+        count += !report->ranks[i].is_summarised;
+    }
+    return count;
+}
+
+static void note_missing_totals(struct report *report)
+{
+    if (report->has_gap[GAP_CAPPED] && !report->has_summary) {
+        ADD_NOTE(report, "There is no " OUTPUT_SUMMARY
+                         " to read beside it, so later calls are in no total.");
+    }
+    bool has_gap = memchr(report->has_gap, true, sizeof report->has_gap) != NULL;
+    if (!report->has_trace && !has_gap && ranks_without_rows(report) > 0) {
+        ADD_NOTE(report, "The summary may be cut short. Ranks that have no rows: %s.",
+                 count_words(ranks_without_rows(report)).text);
+    }
+}
+
 void notes_make(struct report *report)
 {
     for (enum gap gap = 0; gap < GAP_COUNT; gap++) {
@@ -19,6 +45,7 @@ void notes_make(struct report *report)
             ADD_NOTE(report, "%s", gap_notes[gap]);
         }
     }
+    note_missing_totals(report);
     if (report->has_summary) {
         ADD_NOTE(
             report, "%s",

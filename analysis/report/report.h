@@ -137,7 +137,8 @@ struct finding {
 
 struct report {
     const char *path;
-    struct archive archive; /* open if has_trace */
+    struct archive archive;      /* open if has_trace */
+    char summary_path[PATH_MAX]; /* if has_summary */
     bool has_trace;
     bool has_summary;
     bool is_foreign;

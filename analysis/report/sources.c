@@ -10,17 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Null if the trace lacks it. */
-static char *property(struct archive *archive, const char *name)
-{
-    char *value = NULL;
-    if (OTF2_Reader_GetProperty(archive->reader, name, &value) != OTF2_SUCCESS) {
-        archive->otf2_error[0] = '\0';
-        return NULL;
-    }
-    return value;
-}
-
 /* A trace of a program without MPI has no ranks, so its processes stand in. */
 static int count_ranks(const struct definitions *definitions)
 {
@@ -43,12 +32,10 @@ static bool open_trace(struct report *report, const char *path)
     if (!archive_open(archive, path)) {
         return false;
     }
-    char *version = property(archive, "MPIFERRY::VERSION");
     report->has_trace = true;
-    report->is_foreign = version == NULL;
-    free(version);
-    report->mpi_version = property(archive, "MPIFERRY::MPI");
-    report->staging_reason = property(archive, "MPIFERRY::STAGING");
+    report->is_foreign = !archive->is_ours;
+    report->mpi_version = archive_property(archive, "MPIFERRY::MPI");
+    report->staging_reason = archive_property(archive, "MPIFERRY::STAGING");
     memcpy(report->has_gap, archive->has_gap, sizeof report->has_gap);
     report->rank_count = count_ranks(&archive->definitions);
     report->ranks = new_zeroed((size_t)report->rank_count, sizeof *report->ranks);
@@ -78,7 +65,7 @@ bool report_open(struct report *report, const char *path)
     }
     /* Calls past --trace-limit, and ranks that kept no timeline, are in a summary beside it. */
     char stem[PATH_MAX];
-    format_path(stem, "%s", report->archive.stem);
+    format_path(stem, "%s", report->archive.anchor.stem);
     format_path(summary, "%s/" OUTPUT_SUMMARY, dirname(stem));
     return report->is_foreign || !summary_is_ours(summary) || summary_read(report, summary);
 }

@@ -2,21 +2,27 @@
 
 #include "analysis/memory.h"
 #include "analysis/report/call_names.h"
+#include "analysis/saved_text.h"
 #include "common/files.h"
 #include "common/output_folder.h"
 #include "common/parse.h"
+#include "common/smaller.h"
 
 #include <ctype.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #define KNOWN_VERSION 1
 #define LONGEST_LINE (64 << 10)
-#define HEADING_START "rank\tcall\t"
+#define START_SIZE (sizeof UTF8_MARK + sizeof OUTPUT_SUMMARY_MARK)
+#define HEADING_START "rank\tcall"
+#define HEADING                                                                                    \
+    HEADING_START "\tgroup\tfunction\tfile\tline\tpeer\tsize_class\tmemory_kind\tpath\tcalls"      \
+                  "\tbytes\tnanoseconds\tlongest"
 
 enum column {
     COLUMN_RANK,
@@ -42,11 +48,16 @@ static const char *after(const char *text, const char *prefix)
     return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
 }
 
+static bool has_mark(const char *start)
+{
+    return after(start + byte_order_mark_size(start), OUTPUT_SUMMARY_MARK) != NULL;
+}
+
 bool summary_is_ours(const char *path)
 {
-    char start[sizeof OUTPUT_SUMMARY_MARK];
+    char start[START_SIZE];
     read_text(path, start, sizeof start);
-    return after(start, OUTPUT_SUMMARY_MARK) != NULL;
+    return has_mark(start);
 }
 
 /* Undoes \xNN in place. */
@@ -83,7 +94,7 @@ static void add_bytes(struct report *report, const char *call, struct flow flow,
     }
 }
 
-static bool read_row(struct report *report, char *line)
+static bool read_row(struct report *report, char *line, bool has_newline)
 {
     char *fields[COLUMN_COUNT];
     for (enum column column = 0; column < COLUMN_COUNT; column++) {
@@ -94,14 +105,18 @@ static bool read_row(struct report *report, char *line)
     uint64_t rank, source_line, peer;
     unsigned kind, path;
     struct costs costs = {0};
-    if (!parse_number(fields[COLUMN_RANK], &rank) || rank >= (uint64_t)report->rank_count ||
-        !parse_number(fields[COLUMN_LINE], &source_line) ||
+    if (fields[COLUMN_CALL][0] == '\0' || !parse_number(fields[COLUMN_RANK], &rank) ||
+        rank >= (uint64_t)report->rank_count || !parse_number(fields[COLUMN_LINE], &source_line) ||
         !parse_word(fields[COLUMN_KIND], memory_kind_names, MEMORY_KIND_COUNT, &kind) ||
         !parse_word(fields[COLUMN_PATH], path_names, PATH_COUNT, &path) ||
         !parse_number(fields[COLUMN_CALLS], &costs.calls) || costs.calls == 0 ||
         !parse_number(fields[COLUMN_BYTES], &costs.bytes) ||
         !parse_number(fields[COLUMN_TIME], &costs.time) ||
         !parse_number(fields[COLUMN_LONGEST], &costs.longest)) {
+        return false;
+    }
+    /* A row that was cut in its last number has a longest call that is shorter than the mean. */
+    if (!has_newline && costs.longest + 1 < costs.time / costs.calls) {
         return false;
     }
     const char *call = fields[COLUMN_CALL];
@@ -161,6 +176,15 @@ static const char *read_remark(struct report *report, const char *line)
     return NULL;
 }
 
+/* Editors add a mark at the start and CRs, and spreadsheets fill short rows with tabs. */
+static char *trimmed(char *line)
+{
+    for (size_t length = strlen(line); length > 0 && isspace((unsigned char)line[length - 1]);) {
+        line[--length] = '\0';
+    }
+    return line + byte_order_mark_size(line);
+}
+
 static bool read_lines(struct report *report, FILE *file, const char *path)
 {
     char *line = new_zeroed(LONGEST_LINE + 1, 1);
@@ -170,16 +194,23 @@ static bool read_lines(struct report *report, FILE *file, const char *path)
     while (flaw == NULL && fgets(line, LONGEST_LINE + 1, file) != NULL) {
         number++;
         size_t length = strcspn(line, "\n");
-        bool is_whole = line[length] == '\n';
-        line[length] = '\0';
-        if (!is_whole) {
-            flaw = length == LONGEST_LINE ? "is longer than 64 KiB" : "is cut short";
-        } else if (line[0] == '#') {
-            flaw = read_remark(report, line);
-        } else if (after(line, HEADING_START) != NULL) {
+        bool has_newline = line[length] == '\n';
+        char *text = trimmed(line);
+        if (!has_newline && (length == LONGEST_LINE || length == 0 || !feof(file))) {
+            flaw = length == LONGEST_LINE ? "is longer than 64 KiB" : "is damaged";
+        } else if (strchr(text, '\r') != NULL) {
+            flaw = "holds a CR; save the file with LF or CRLF at the ends of its lines";
+        } else if (text[0] == '#' && !(has_heading && strchr(text, '\t') != NULL)) {
+            flaw = read_remark(report, text);
+        } else if (after(text, HEADING_START) != NULL) {
             has_heading = report->ranks != NULL;
-        } else if (!has_heading || !read_row(report, line)) {
-            flaw = "is damaged";
+            if (strncmp(text, HEADING, smaller(strlen(text), strlen(HEADING))) != 0) {
+                flaw = "names other columns than mpiferry wrote, or another order";
+            }
+        } else if (text[0] != '\0' && !has_heading) {
+            flaw = "is damaged: the number of ranks and the heading, with tabs, must come first";
+        } else if (text[0] != '\0' && !read_row(report, text, has_newline)) {
+            flaw = has_newline ? "is damaged" : "is cut short";
         }
     }
     free(line);
@@ -195,17 +226,23 @@ static bool read_lines(struct report *report, FILE *file, const char *path)
 bool summary_read(struct report *report, const char *path)
 {
     struct stat status;
-    bool is_readable = access(path, R_OK) == 0 && stat(path, &status) == 0;
-    if (is_readable && !summary_is_ours(path)) {
-        log_error("'%s' is %s", path,
-                  status.st_size == 0 ? "empty" : "cut short, or is not a summary of mpiferry's");
-        return false;
-    }
-    FILE *file = is_readable ? fopen(path, "re") : NULL;
-    if (file == NULL) {
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor < 0 || fstat(descriptor, &status) != 0) {
         log_error("cannot read '%s': %s", path, strerror(errno));
         return false;
     }
+    FILE *file = fdopen(descriptor, "r");
+    need_memory(file != NULL);
+    char start[START_SIZE] = "";
+    read_at(descriptor, start, sizeof start - 1, 0);
+    if (!has_mark(start)) {
+        log_error("'%s' is %s", path,
+                  status.st_size == 0 ? "empty"
+                                      : "cut short, or is not a summary of mpiferry's in UTF-8");
+        fclose(file);
+        return false;
+    }
+    format_path(report->summary_path, "%s", path);
     report->has_summary = read_lines(report, file, path);
     fclose(file);
     return report->has_summary;

@@ -2,13 +2,14 @@
 #ifndef ANALYSIS_REPORT_OUTPUT_OUTPUT_FILE_H
 #define ANALYSIS_REPORT_OUTPUT_OUTPUT_FILE_H
 
-#include <limits.h>
-#include <stdbool.h>
+#include "analysis/report/output/file_place.h"
+
 #include <stdio.h>
 
 struct output_file {
     const char *path;
-    char draft[PATH_MAX]; /* empty if the path is written directly, as a pipe or a link is */
+    struct file_place place;
+    char draft[PATH_MAX]; /* empty if the path is written directly, as a pipe is */
     FILE *stream;
 };
 

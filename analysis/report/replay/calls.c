@@ -7,7 +7,7 @@
 
 /* The index of the attribute's text among `words`; 0, which stands for none, if it is not there. */
 static unsigned word_of(const struct replay *replay, const struct event *event,
-                        OTF2_AttributeRef attribute, const char *const *words, unsigned count)
+                        enum attribute attribute, const char *const *words, unsigned count)
 {
     int64_t id = event_attribute(event, attribute, ABSENT);
     const char *text = id != ABSENT ? map_get(&replay->definitions->strings, (uint64_t)id) : NULL;
@@ -38,7 +38,7 @@ static struct site *site_of(struct replay *replay, const char *call, int64_t con
 static struct share *share_of(struct replay *replay, const struct track *track,
                               const struct event *event, const char *call)
 {
-    int64_t context_id = event_attribute(event, replay->attributes.site, ABSENT);
+    int64_t context_id = event_attribute(event, ATTRIBUTE_CALL_SITE, ABSENT);
     const char *enclosing = context_id == ABSENT && track->frames.count > 0
                                 ? track->frames.items[track->frames.count - 1].region->name
                                 : "";
@@ -56,9 +56,9 @@ static struct share *share_of(struct replay *replay, const struct track *track,
 void call_note_cuda_failure(struct replay *replay, const struct track *track,
                             const struct event *event, const struct region_facts *region)
 {
-    int64_t error = event_attribute(event, replay->attributes.cuda_error, ABSENT);
+    int64_t error = event_attribute(event, ATTRIBUTE_CUDA_ERROR, ABSENT);
     if (error != ABSENT) {
-        int64_t context_id = event_attribute(event, replay->attributes.site, ABSENT);
+        int64_t context_id = event_attribute(event, ATTRIBUTE_CALL_SITE, ABSENT);
         cuda_failures_add(replay->report, site_of(replay, region->name, context_id, ""),
                           definitions_string(replay->definitions, (uint64_t)error),
                           track->lane.rank);
@@ -78,13 +78,13 @@ void call_begin(struct replay *replay, struct track *track, const struct event *
                  .name = region->name,
                  .site = share->site,
                  .is_setup = region->traits.is_setup,
-                 .kind = word_of(replay, event, replay->attributes.kind, memory_kind_names,
+                 .kind = word_of(replay, event, ATTRIBUTE_MEMORY_KIND, memory_kind_names,
                                  MEMORY_KIND_COUNT)},
         .share = share,
         .traits = &region->traits,
         .references = 1,
         .comm_id = region->traits.activity == ACTIVITY_COLLECTIVE
-                       ? event_attribute(event, replay->attributes.comm, ABSENT)
+                       ? event_attribute(event, ATTRIBUTE_COMMUNICATOR, ABSENT)
                        : ABSENT,
     };
     if (region->traits.may_await_message) {
@@ -97,8 +97,8 @@ void call_begin(struct replay *replay, struct track *track, const struct event *
     track->has_calls = true;
     track->clocks_at_entry = gpu_read_clocks(replay, track->lane.rank);
     if (region->traits.is_file_access) {
-        traffic_add(replay, track, ROLE_FILE,
-                    (uint64_t)event_attribute(event, replay->attributes.bytes, 0), call);
+        traffic_add(replay, track, ROLE_FILE, (uint64_t)event_attribute(event, ATTRIBUTE_BYTES, 0),
+                    call);
     }
 }
 
@@ -137,11 +137,11 @@ static void book_time(struct replay *replay, const struct track *track, struct c
     costs->calls++;
     costs->time += span->busy;
     costs->longest += excess(span->busy, costs->longest);
-    if (event == NULL || event_attribute(event, replay->attributes.unfinished, false)) {
+    if (event == NULL || event_attribute(event, ATTRIBUTE_UNFINISHED, false)) {
         costs->unfinished_calls++;
         costs->unfinished_time += span->busy;
     }
-    if (event != NULL && event_attribute(event, replay->attributes.gpu_work, ABSENT) != ABSENT) {
+    if (event != NULL && event_attribute(event, ATTRIBUTE_UNFINISHED_GPU_WORK, ABSENT) != ABSENT) {
         costs->unsynchronised_calls++;
     }
     book_gpu_time(replay, track, call);
@@ -166,8 +166,8 @@ void call_end(struct replay *replay, struct track *track, const struct event *ev
     span->busy = span->end - span->start;
     call->has_ended = true;
     if (event != NULL) {
-        span->path = word_of(replay, event, replay->attributes.path, path_names, PATH_COUNT);
-        polling_time = event_attribute(event, replay->attributes.polling_time, ABSENT);
+        span->path = word_of(replay, event, ATTRIBUTE_PATH, path_names, PATH_COUNT);
+        polling_time = event_attribute(event, ATTRIBUTE_POLLING_TIME, ABSENT);
     }
     if (polling_time >= 0 && (uint64_t)polling_time < span->busy) {
         span->busy = (uint64_t)polling_time;

@@ -170,8 +170,7 @@ void message_receive(struct replay *replay, struct track *track, const struct ev
     traffic_add(replay, track, ROLE_RECEIVED, event->bytes, start);
     struct message_end *receive = new_end(replay, track, start, track->call);
     /* Another tool may give the size of the buffer. */
-    bool inexact =
-        replay->report->is_foreign || event_attribute(event, replay->attributes.inexact, false);
+    bool inexact = replay->report->is_foreign || event_attribute(event, ATTRIBUTE_INEXACT, false);
     struct half send;
     if (channel_take_send(channel, event->bytes, inexact, SENDS_SEARCHED, &send)) {
         replay->waiting_ends--;

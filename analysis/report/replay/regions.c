@@ -32,7 +32,7 @@ void region_enter(struct replay *replay, struct track *track, const struct event
 {
     struct frame frame = {event->object, facts_of(replay, event->object), replay->now, 0};
     if (track->lane.is_stream) {
-        frame.bytes = (uint64_t)event_attribute(event, replay->attributes.bytes, 0);
+        frame.bytes = (uint64_t)event_attribute(event, ATTRIBUTE_BYTES, 0);
         gpu_work_begin(replay, track, &frame);
     } else if (frame.region->traits.is_mpi && track->call == NULL) {
         call_begin(replay, track, event, frame.region);

@@ -95,10 +95,6 @@ struct replay {
     struct report *report;
     const struct definitions *definitions;
     const struct views *views;
-    struct {
-        OTF2_AttributeRef site, kind, bytes, comm, path, polling_time, unfinished, gpu_work,
-            inexact, cuda_error;
-    } attributes;
     bool has_begun;
     uint64_t first_tick;
     uint64_t now;

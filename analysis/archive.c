@@ -28,10 +28,10 @@ static OTF2_ErrorCode keep_error(void *data, const char *file, uint64_t line, co
     if (archive->otf2_code == OTF2_SUCCESS && code > OTF2_SUCCESS && format != NULL) {
         archive->otf2_code = code;
         vsnprintf(archive->otf2_error, sizeof archive->otf2_error, format, arguments);
+        /* OTF2 does not survive all of these. It also gives them after errors of other kinds. */
+        need_memory(code != OTF2_ERROR_MEM_FAULT && code != OTF2_ERROR_MEM_ALLOC_FAILED &&
+                    code != OTF2_ERROR_ENOMEM);
     }
-    /* OTF2 does not survive all of these. */
-    need_memory(code != OTF2_ERROR_MEM_FAULT && code != OTF2_ERROR_MEM_ALLOC_FAILED &&
-                code != OTF2_ERROR_ENOMEM);
     return code;
 }
 
@@ -158,6 +158,11 @@ char *archive_property(struct archive *archive, const char *name)
     return is_there ? value : NULL;
 }
 
+static bool is_chunk_size(uint64_t size)
+{
+    return size >= OTF2_CHUNK_SIZE_MIN && size <= OTF2_CHUNK_SIZE_MAX;
+}
+
 bool archive_open(struct archive *archive, const char *path)
 {
     *archive = (struct archive){0};
@@ -170,9 +175,9 @@ bool archive_open(struct archive *archive, const char *path)
     if (archive->reader == NULL) {
         return archive_fail(archive, file, NULL);
     }
-    OTF2_Reader_GetChunkSize(archive->reader, &archive->event_chunk_size, &(uint64_t){0});
-    if (archive->event_chunk_size < OTF2_CHUNK_SIZE_MIN ||
-        archive->event_chunk_size > OTF2_CHUNK_SIZE_MAX) {
+    uint64_t definition_chunk_size = 0;
+    OTF2_Reader_GetChunkSize(archive->reader, &archive->event_chunk_size, &definition_chunk_size);
+    if (!is_chunk_size(archive->event_chunk_size) || !is_chunk_size(definition_chunk_size)) {
         return archive_fail(archive, file, "its size of chunks is not one of OTF2's");
     }
     for (enum gap gap = 0; gap < GAP_COUNT; gap++) {
@@ -183,8 +188,9 @@ bool archive_open(struct archive *archive, const char *path)
     free(version);
     format_path(file, "%s.def", archive->anchor.stem);
     uint64_t bound = archive_record_bound(file);
-    return bound > 0 && (definitions_read(&archive->definitions, archive->reader, bound) ||
-                         archive_fail(archive, file, archive->definitions.flaw));
+    return bound > 0 &&
+           (definitions_read(&archive->definitions, archive->reader, bound, archive->is_ours) ||
+            archive_fail(archive, file, archive->definitions.flaw));
 }
 
 void archive_close(struct archive *archive)
@@ -205,7 +211,8 @@ bool archive_excludes_time(const struct archive *archive, uint64_t tick)
 {
     const struct definitions *all = &archive->definitions;
     uint64_t margin = all->ticks_per_second / TIME_MARGINS_PER_SECOND;
-    return archive->is_ours && tick - all->first_tick + margin > all->tick_count + 2 * margin;
+    return archive->is_ours && !archive->has_gap[GAP_PARTIAL] &&
+           tick - all->first_tick + margin > all->tick_count + 2 * margin;
 }
 
 bool archive_is_whole(const struct archive *archive)

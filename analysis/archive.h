@@ -28,7 +28,8 @@ bool archive_is_whole(const struct archive *archive);
 /* To be freed; null if the trace lacks it. */
 char *archive_property(struct archive *archive, const char *name);
 
-/* Whether a tick lies outside the run. Only mpiferry's traces are held to their declared length. */
+/* Whether a tick lies outside the run. Only mpiferry's traces are held to their declared length,
+ * and not the partial ones, whose clocks may be lost. */
 bool archive_excludes_time(const struct archive *archive, uint64_t tick);
 
 /* The path of a location's "evt" or "def" file, and the reader for both, or null. */

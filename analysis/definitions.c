@@ -1,6 +1,7 @@
 #include "analysis/definitions.h"
 
 #include "analysis/memory.h"
+#include "analysis/mpi_name.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -235,7 +236,26 @@ static void link_comms(struct definitions *all)
     }
 }
 
-bool definitions_read(struct definitions *definitions, OTF2_Reader *reader, uint64_t bound)
+/* A program may give a range or a function of its own any name. But some tools give all regions
+ * one paradigm, and then there is only the name to go by. */
+static void find_mpi_calls(struct definitions *all, bool is_ours)
+{
+    bool tells_paradigms = is_ours;
+    size_t cursor = 0;
+    for (const struct region *region; (region = map_next(&all->regions, &cursor)) != NULL;) {
+        tells_paradigms |= region->paradigm == OTF2_PARADIGM_MPI;
+    }
+    cursor = 0;
+    for (struct region *region; (region = map_next(&all->regions, &cursor)) != NULL;) {
+        bool may_be_mpi = !tells_paradigms || region->paradigm == OTF2_PARADIGM_MPI ||
+                          region->paradigm == OTF2_PARADIGM_UNKNOWN ||
+                          region->paradigm == OTF2_PARADIGM_NONE;
+        region->is_mpi_call = may_be_mpi && mpi_name_stem(region->is.name) != NULL;
+    }
+}
+
+bool definitions_read(struct definitions *definitions, OTF2_Reader *reader, uint64_t bound,
+                      bool is_ours)
 {
     OTF2_GlobalDefReader *source = OTF2_Reader_GetGlobalDefReader(reader);
     if (source == NULL) {
@@ -266,6 +286,7 @@ bool definitions_read(struct definitions *definitions, OTF2_Reader *reader, uint
     link_locations(definitions);
     link_comms(definitions);
     link_names(definitions);
+    find_mpi_calls(definitions, is_ours);
     if (definitions->ticks_per_second == 0) {
         definitions->flaw = "its clock is not defined";
     }

@@ -38,6 +38,7 @@ struct location {
 struct region {
     struct definition is;
     OTF2_Paradigm paradigm;
+    bool is_mpi_call;
 };
 
 struct source_line {
@@ -86,8 +87,9 @@ struct definitions {
     const char *flaw; /* why definitions_read failed, if OTF2 itself did not */
 };
 
-/* Takes all zeros. Fails on reaching `bound` records. */
-bool definitions_read(struct definitions *definitions, OTF2_Reader *reader, uint64_t bound);
+/* Takes all zeros. Fails on reaching `bound` records. `is_ours`: mpiferry wrote them. */
+bool definitions_read(struct definitions *definitions, OTF2_Reader *reader, uint64_t bound,
+                      bool is_ours);
 void definitions_free(struct definitions *definitions);
 
 /* Empty if it is not defined. */

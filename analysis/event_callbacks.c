@@ -13,9 +13,18 @@
 struct event_sink event_sink_for(const struct definitions *definitions)
 {
     static const char *const names[ATTRIBUTE_COUNT] = {
-        "call_site",  "memory_kind",         "bytes",      "peer",
-        "tag",        "communicator",        "path",       "polling_time",
-        "unfinished", "unfinished_gpu_work", "cuda_error", "inexact",
+        [ATTRIBUTE_CALL_SITE] = "call_site",
+        [ATTRIBUTE_MEMORY_KIND] = "memory_kind",
+        [ATTRIBUTE_BYTES] = "bytes",
+        [ATTRIBUTE_PEER] = "peer",
+        [ATTRIBUTE_TAG] = "tag",
+        [ATTRIBUTE_COMMUNICATOR] = "communicator",
+        [ATTRIBUTE_PATH] = "path",
+        [ATTRIBUTE_POLLING_TIME] = "polling_time",
+        [ATTRIBUTE_UNFINISHED] = "unfinished",
+        [ATTRIBUTE_UNFINISHED_GPU_WORK] = "unfinished_gpu_work",
+        [ATTRIBUTE_CUDA_ERROR] = "cuda_error",
+        [ATTRIBUTE_INEXACT] = "inexact",
     };
     struct event_sink sink = {0};
     for (enum attribute attribute = 0; attribute < ATTRIBUTE_COUNT; attribute++) {
@@ -24,45 +33,44 @@ struct event_sink event_sink_for(const struct definitions *definitions)
     return sink;
 }
 
-static bool read_integer(OTF2_Type type, OTF2_AttributeValue value, int64_t *integer)
+static bool read_integer(OTF2_Type type, const OTF2_AttributeValue *value, int64_t *integer)
 {
     switch (type) {
     case OTF2_TYPE_UINT8:
-        *integer = value.uint8;
+        *integer = value->uint8;
         return true;
     case OTF2_TYPE_INT32:
-        *integer = value.int32;
+        *integer = value->int32;
         return true;
     case OTF2_TYPE_UINT32:
     case OTF2_TYPE_COMM:
     case OTF2_TYPE_STRING:
     case OTF2_TYPE_CALLING_CONTEXT:
-        *integer = value.uint32;
+        *integer = value->uint32;
         return true;
     case OTF2_TYPE_INT64:
     case OTF2_TYPE_UINT64:
-        *integer = value.int64;
+        *integer = value->int64;
         return true;
     default:
         return false;
     }
 }
 
-static OTF2_CallbackCode deliver(const struct event_sink *sink, OTF2_AttributeList *list,
+static OTF2_CallbackCode deliver(struct event_sink *sink, OTF2_AttributeList *list,
                                  struct event *event)
 {
-    int64_t values[ATTRIBUTE_COUNT];
-    event->attributes = values;
+    event->attributes = sink->attribute_values;
     for (uint32_t left = OTF2_AttributeList_GetNumberOfElements(list); left > 0; left--) {
         OTF2_AttributeRef id;
         OTF2_Type type;
         OTF2_AttributeValue value;
         OTF2_AttributeList_PopAttribute(list, &id, &type, &value);
-        enum attribute known = 0;
+        unsigned known = 0;
         while (known < ATTRIBUTE_COUNT && sink->attribute_ids[known] != id) {
             known++;
         }
-        if (known < ATTRIBUTE_COUNT && read_integer(type, value, &values[known])) {
+        if (known < ATTRIBUTE_COUNT && read_integer(type, &value, &event->attributes[known])) {
             event->attribute_bits |= 1U << known;
         }
     }

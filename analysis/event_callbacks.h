@@ -7,6 +7,7 @@
 /* The callbacks' user data. */
 struct event_sink {
     OTF2_AttributeRef attribute_ids[ATTRIBUTE_COUNT];
+    int64_t attribute_values[ATTRIBUTE_COUNT]; /* of the record that is being read */
     struct event_batch *batch;
 };
 

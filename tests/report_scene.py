@@ -1,6 +1,6 @@
 """Writes traces as mpiferry does, with times that a test makes up. A tick is a nanosecond."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,10 @@ TYPES = {"call_site": Type.CALLING_CONTEXT, "memory_kind": Type.STRING, "path": 
 
 def waits_of(entry: Any) -> dict[str, int]:
     return {kind: time for kind, time in entry["wait_ns"].items() if time}
+
+
+def waits_by_line(report: Any) -> dict[int, dict[str, int]]:
+    return {site["line"]: waits_of(site) for site in report["sites"] if waits_of(site)}
 
 
 def finding_of(report: Any, kind: str) -> Any:
@@ -81,9 +85,12 @@ class Scene:
         line: int = 0,
         first: Sequence[Record] = (),
         last: Sequence[Record] = (),
+        inside: Callable[[], object] = lambda: None,
+        paradigm: Any = Paradigm.NONE,
         **attributes: Any,
     ) -> None:
-        """A region on a rank or a stream, with records at its start and at its end."""
+        """A region on a rank or a stream, with records at its start and at its end. `inside` adds
+        what lies between those. A record may end with a dict of attributes."""
         location = self.ranks[where] if isinstance(where, int) else where
         events = self.writer.event_writer_from_location(location)
         if line:
@@ -98,11 +105,17 @@ class Scene:
                 if (key in ON_LEAVE) == on_leave
             } or None
 
-        region = self.define.region(name)
-        events.enter(EPOCH + start, region, attributes=named(False))
-        for time, records in ((start, first), (end, last)):
+        def write(time: int, records: Sequence[Record]) -> None:
             for method, *fields in records:
-                getattr(events, method)(EPOCH + time, *fields)
+                own = fields.pop() if fields and isinstance(fields[-1], dict) else {}
+                typed = {self.define.attribute(k, type=Type.INT32): v for k, v in own.items()}
+                getattr(events, method)(EPOCH + time, *fields, attributes=typed or None)
+
+        region = self.define.region(name, paradigm=paradigm)
+        events.enter(EPOCH + start, region, attributes=named(False))
+        write(start, first)
+        inside()
+        write(end, last)
         events.leave(EPOCH + end, region, attributes=named(True))
 
     def send(

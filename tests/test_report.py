@@ -64,6 +64,12 @@ def test_planted_delays_are_blamed_on_their_rank_and_line(job):
     assert len(lines) <= 50 and all(len(line) <= 100 for line in lines[1:])
 
 
+def test_a_late_partner_in_an_exchange_is_a_late_sender(job):
+    report = report_of(job.build, job.run("planted", "late_exchange").trace)
+    assert finding_at(report, "late_sender", "exchange")["culprit_rank"] == 1
+    assert "late_receiver" not in [finding["kind"] for finding in report["findings"]]
+
+
 def test_a_planted_delay_before_a_non_blocking_collective(any_job):
     report = report_of(any_job.build, any_job.run("planted", "overlapped", ranks=3).trace)
     found = finding_at(report, "collective_wait", "wait for both")

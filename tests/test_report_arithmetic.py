@@ -10,7 +10,7 @@ pytest.importorskip("otf2", reason="needs OTF2's Python binding (python3-otf2)")
 import _otf2
 from harness import ROOT
 from otf2.enums import CollectiveOp, LockType, RmaSyncLevel
-from report_scene import EPOCH, Scene, finding_of, waits_of
+from report_scene import EPOCH, Scene, finding_of, waits_by_line, waits_of
 from traces import report_of
 
 NO_ROOT = 2**32 - 1
@@ -18,10 +18,6 @@ HEADING = (
     "rank call group function file line peer size_class memory_kind path calls bytes "
     "nanoseconds longest"
 )
-
-
-def waits_by_line(report):
-    return {site["line"]: waits_of(site) for site in report["sites"] if waits_of(site)}
 
 
 def blamed(finding):

@@ -178,9 +178,9 @@ def test_files_that_cannot_stay_open_give_the_same_report(any_job):
 
 @pytest.mark.skipif(bool(SANITIZER), reason="a sanitizer does not start with little memory")
 def test_many_ranks_need_little_memory_and_few_files(build, tmp_path):
-    trace = ring(tmp_path / "trace", 300)
-    for command, words in [("check", "ok: 300 ranks"), ("report", "300 ranks")]:
-        for limit in ("-v 65536", "-n 32"):
+    trace = ring(tmp_path / "trace", 130)
+    for command, words in [("check", "ok: 130 ranks"), ("report", "130 ranks")]:
+        for limit in ("-v 32768", "-n 32"):
             done = limited(build, limit, command, trace)
             assert (done.returncode, words in done.stdout) == (0, True), done.stderr
 
@@ -193,6 +193,9 @@ def test_a_shortage_is_not_called_damage(build, tmp_path):
         done = limited(build, limit, "report", trace, "--html", page)
         if done.returncode == 1:
             errors.add(done.stderr)
+    anchor = trace / "traces.otf2"
+    anchor.write_bytes(anchor.read_bytes()[:24] + b"\x7f" + anchor.read_bytes()[25:])
+    assert_both_refuse(build, trace, "is damaged: its size of chunks")  # nor the reverse
     assert sorted(path.name for path in tmp_path.iterdir()) == ["page", "trace"]
     causes = {error.split(": ")[-1].split(" while")[0].strip() for error in errors}
     assert causes == {"out of memory", "Too many open files"}

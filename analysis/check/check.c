@@ -72,7 +72,7 @@ bool check_archive(struct archive *archive, struct verdict *verdict)
         .has_holes = archive->has_gap[GAP_PAUSED] || archive->has_gap[GAP_FILTERED],
         .may_drift = archive->has_gap[GAP_PARTIAL],
         .timelines = new_zeroed(definitions->locations.count, sizeof *checker.timelines),
-        .frees = new_zeroed(definitions->processes.count, sizeof *checker.frees),
+        .processes = new_zeroed(definitions->processes.count, sizeof *checker.processes),
     };
     bool was_read = events_read(archive, check_event, &checker, &verdict->events);
     checker.is_silent = !was_read;
@@ -83,6 +83,6 @@ bool check_archive(struct archive *archive, struct verdict *verdict)
     finish_collectives(&checker);
     finish_windows(&checker);
     free(checker.timelines);
-    free(checker.frees);
+    free(checker.processes);
     return was_read;
 }

@@ -6,20 +6,36 @@
 #include "analysis/check/check.h"
 #include "analysis/events.h"
 #include "analysis/memory.h"
+#include "analysis/mpi_name.h"
 #include "common/log.h"
 
 /* Negative, as are the wildcards of a receive's attributes. */
 #define UNKNOWN (-1)
 
-struct timeline {
-    uint64_t time;
-    ARRAY_OF(const struct region *) regions;
-    bool in_collective;
+struct open_region {
+    const struct region *region;
+    bool interrupts_collective; /* it is a callback's call, inside a collective one */
 };
 
-struct request_frees {
-    uint64_t calls; /* of MPI_Request_free */
-    uint64_t blamed;
+struct timeline {
+    uint64_t time;
+    ARRAY_OF(struct open_region) regions;
+    size_t open_calls;
+    bool in_collective;
+    bool was_interrupted; /* that collective */
+};
+
+/* Calls that may each account for one request whose end is not in the trace. */
+struct allowance {
+    uint64_t calls;
+    uint64_t used;
+};
+
+struct process_state {
+    struct allowance frees;
+    struct allowance cancels;
+    uint64_t unseen_wildcard_receives;
+    bool has_finalized;
 };
 
 struct checker {
@@ -29,10 +45,10 @@ struct checker {
     bool has_holes;  /* any may be */
     bool may_drift;  /* clocks were aligned only at the start */
     bool is_silent;
-    struct timeline *timelines;  /* for each location */
-    struct request_frees *frees; /* for each process */
+    struct timeline *timelines; /* for each location */
+    struct process_state *processes;
     /* These are keyed by key_of. */
-    struct map requests, channels, tallies, windows, locks, accesses;
+    struct map requests, channels, unseen_receives, tallies, windows, locks, accesses;
 };
 
 /* Records a problem, unless the trace's gaps explain it. */
@@ -59,6 +75,8 @@ struct label label_of(const char *noun, const struct definition *definition);
 void check_time(struct checker *checker, const struct event *event);
 void check_region(struct checker *checker, const struct event *event);
 void check_collective_pair(struct checker *checker, const struct event *event);
+/* Whether the event lies directly inside a call of one of these functions. */
+bool is_inside(const struct checker *checker, const struct event *event, const char *const *stems);
 void finish_timelines(struct checker *checker);
 
 void check_request_start(struct checker *checker, const struct event *event);
@@ -73,7 +91,8 @@ struct wish {
 /* Returns the key of the message's channel. */
 uint64_t check_send(struct checker *checker, const struct event *event);
 void check_receive(struct checker *checker, const struct event *event);
-void withdraw_send(struct checker *checker, uint64_t key, uint64_t bytes, struct place place);
+/* False if no such send is waiting. */
+bool withdraw_send(struct checker *checker, uint64_t key, uint64_t bytes);
 /* Lets a receive whose end was never seen account for one message that fits it. */
 void receive_unseen(struct checker *checker, const struct process *receiver, struct wish wish);
 void finish_messages(struct checker *checker);

@@ -2,6 +2,7 @@
 #include "analysis/channels.h"
 #include "analysis/check/checker.h"
 #include "analysis/comm.h"
+#include "common/smaller.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -78,34 +79,61 @@ void check_receive(struct checker *checker, const struct event *event)
     channel_close_if_idle(&checker->channels, channel);
 }
 
-void withdraw_send(struct checker *checker, uint64_t key, uint64_t bytes, struct place place)
+bool withdraw_send(struct checker *checker, uint64_t key, uint64_t bytes)
 {
     struct channel *channel = map_get(&checker->channels, key);
-    struct half send;
-    if (channel != NULL && queue_take_sized(&channel->sends, bytes, SIZE_MAX, &send)) {
-        channel_close_if_idle(&checker->channels, channel);
-    } else if (key != 0) {
-        MISSING_PARTNER(checker, place, "cancels a send that was received");
+    if (channel == NULL || !queue_take_sized(&channel->sends, bytes, SIZE_MAX, &(struct half){0})) {
+        return false;
     }
+    channel_close_if_idle(&checker->channels, channel);
+    return true;
 }
 
-static bool fits(const struct channel *channel, struct wish wish)
+/* Any part but the receiver may be UNKNOWN. */
+static uint64_t unseen_key(const struct process *receiver, int64_t comm, int64_t sender,
+                           int64_t tag)
 {
-    return (wish.comm < 0 || (uint64_t)wish.comm == channel->comm->is.id) &&
-           (wish.tag < 0 || wish.tag == channel->tag) &&
-           (wish.peer < 0 ||
-            comm_peer(channel->comm, channel->receiver, (uint32_t)wish.peer) == channel->sender);
+    return key_of(receiver->index, (uint64_t)comm, (uint64_t)sender, (uint64_t)tag);
 }
 
 void receive_unseen(struct checker *checker, const struct process *receiver, struct wish wish)
 {
-    size_t cursor = 0;
-    for (struct channel *channel; (channel = map_next(&checker->channels, &cursor)) != NULL;) {
-        if (channel->receiver == receiver && queue_length(&channel->sends) > 0 &&
-            fits(channel, wish)) {
-            queue_take_oldest(&channel->sends);
-            return;
-        }
+    const struct comm *comm = map_get(&checker->definitions->comms, (uint64_t)wish.comm);
+    const struct process *sender =
+        comm != NULL && wish.peer >= 0 ? comm_peer(comm, receiver, (uint32_t)wish.peer) : NULL;
+    uint64_t key = unseen_key(receiver, comm != NULL ? wish.comm : UNKNOWN,
+                              sender != NULL ? (int64_t)sender->index : UNKNOWN,
+                              wish.tag >= 0 ? wish.tag : UNKNOWN);
+    ++*(uint64_t *)map_ensure(&checker->unseen_receives, key, sizeof(uint64_t));
+    checker->processes[receiver->index].unseen_wildcard_receives += !sender || wish.tag < 0;
+}
+
+/* The bits of `wildcards` stand for the communicator, the sender and the tag. */
+static uint64_t count_unseen(const struct checker *checker, const struct channel *channel,
+                             unsigned wildcards)
+{
+    const uint64_t *count = map_get(
+        &checker->unseen_receives,
+        unseen_key(channel->receiver, wildcards & 4 ? UNKNOWN : (int64_t)channel->comm->is.id,
+                   wildcards & 2 ? UNKNOWN : (int64_t)channel->sender->index,
+                   wildcards & 1 ? UNKNOWN : (int64_t)channel->tag));
+    return count != NULL ? *count : 0;
+}
+
+/* Nothing tells which message a receive with wildcards took, so only their number is held to. */
+static void give_to_unseen_receives(struct checker *checker, struct channel *channel)
+{
+    uint64_t sends = queue_length(&channel->sends);
+    uint64_t exact = smaller(sends, count_unseen(checker, channel, 0));
+    uint64_t fitting = 0;
+    for (unsigned wildcards = 1; wildcards < 8; wildcards++) {
+        fitting += count_unseen(checker, channel, wildcards);
+    }
+    uint64_t *left = &checker->processes[channel->receiver->index].unseen_wildcard_receives;
+    uint64_t others = smaller(sends - exact, smaller(fitting, *left));
+    *left -= others;
+    for (uint64_t i = 0; i < exact + others; i++) {
+        queue_take_oldest(&channel->sends);
     }
 }
 
@@ -135,7 +163,9 @@ void finish_messages(struct checker *checker)
 {
     size_t cursor = 0;
     for (struct channel *channel; (channel = map_next(&checker->channels, &cursor)) != NULL;) {
+        give_to_unseen_receives(checker, channel);
         report_leftovers(checker, channel);
     }
+    map_free_all(&checker->unseen_receives, NULL);
     channels_free(&checker->channels);
 }

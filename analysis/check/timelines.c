@@ -3,7 +3,6 @@
 #include "analysis/memory.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 static struct timeline *timeline_of(struct checker *checker, const struct event *event)
 {
@@ -25,14 +24,19 @@ static void expect_no_collective(struct checker *checker, struct place place, bo
     if (timeline->in_collective) {
         problem_unless(checker, excused, place, "a collective began and did not end");
     }
-    timeline->in_collective = false;
+    timeline->in_collective = timeline->was_interrupted = false;
+}
+
+static bool is_of_mpi(const struct region *region)
+{
+    return region->is_mpi_call || region->paradigm == OTF2_PARADIGM_MPI;
 }
 
 static void leave(struct checker *checker, const struct event *event, const struct region *region)
 {
     struct timeline *timeline = timeline_of(checker, event);
     size_t depth = timeline->regions.count;
-    while (depth > 0 && timeline->regions.items[depth - 1] != region) {
+    while (depth > 0 && timeline->regions.items[depth - 1].region != region) {
         depth--;
     }
     if (depth == 0) {
@@ -43,12 +47,44 @@ static void leave(struct checker *checker, const struct event *event, const stru
     if (depth < timeline->regions.count) {
         PROBLEM(checker, place_of(event), "leaves %s while %s is still open",
                 label_of("region", &region->is).text,
-                label_of("region", &timeline->regions.items[depth]->is).text);
+                label_of("region", &timeline->regions.items[depth].region->is).text);
     }
     timeline->regions.count = depth - 1;
-    if (region->paradigm == OTF2_PARADIGM_MPI) {
+    if (is_of_mpi(region)) {
+        /* An error handler need not return. */
+        if (timeline->was_interrupted || event_attribute(event, ATTRIBUTE_UNFINISHED, false)) {
+            timeline->in_collective = false;
+        }
         expect_no_collective(checker, place_of(event), checker->ends_early);
+        timeline->in_collective = timeline->was_interrupted =
+            timeline->regions.items[depth - 1].interrupts_collective;
+        timeline->open_calls--;
     }
+}
+
+static void enter(struct checker *checker, const struct event *event, const struct region *region)
+{
+    struct timeline *timeline = timeline_of(checker, event);
+    struct open_region open = {region, false};
+    if (is_of_mpi(region) && timeline->open_calls++ > 0) {
+        open.interrupts_collective = timeline->in_collective;
+        timeline->in_collective = timeline->was_interrupted = false;
+    }
+    need_memory(ARRAY_PUSH(&timeline->regions, open));
+    if (region->is_mpi_call) {
+        struct process_state *process = &checker->processes[event->location->process->index];
+        const char *name = region->is.name;
+        process->frees.calls += mpi_name_is(name, WORDS("request_free"));
+        process->cancels.calls += mpi_name_is(name, WORDS("cancel"));
+        process->has_finalized |= mpi_name_is(name, WORDS("finalize", "session_finalize"));
+    }
+}
+
+bool is_inside(const struct checker *checker, const struct event *event, const char *const *stems)
+{
+    const struct timeline *timeline = &checker->timelines[event->location->index];
+    size_t depth = timeline->regions.count;
+    return depth > 0 && mpi_name_is(timeline->regions.items[depth - 1].region->is.name, stems);
 }
 
 void check_region(struct checker *checker, const struct event *event)
@@ -59,11 +95,7 @@ void check_region(struct checker *checker, const struct event *event)
     } else if (event->type == EVENT_LEAVE) {
         leave(checker, event, region);
     } else {
-        struct timeline *timeline = timeline_of(checker, event);
-        need_memory(ARRAY_PUSH(&timeline->regions, region));
-        if (strcmp(region->is.name, "MPI_Request_free") == 0) {
-            checker->frees[event->location->process->index].calls++;
-        }
+        enter(checker, event, region);
     }
 }
 
@@ -77,6 +109,7 @@ void check_collective_pair(struct checker *checker, const struct event *event)
         PROBLEM(checker, place_of(event), "a collective ends that did not begin");
     }
     timeline->in_collective = begins;
+    timeline->was_interrupted = false;
 }
 
 void finish_timelines(struct checker *checker)
@@ -86,7 +119,7 @@ void finish_timelines(struct checker *checker)
         struct place end = {checker->definitions->location_list.items[i], timeline->time};
         for (size_t depth = 0; depth < timeline->regions.count; depth++) {
             PROBLEM(checker, end, "never leaves %s",
-                    label_of("region", &timeline->regions.items[depth]->is).text);
+                    label_of("region", &timeline->regions.items[depth].region->is).text);
         }
         expect_no_collective(checker, end, checker->ends_early);
         free(timeline->regions.items);

@@ -144,8 +144,12 @@ static void report_holds(struct checker *checker, struct map *holds, const char 
 {
     size_t cursor = 0;
     for (const struct hold *hold; (hold = map_next(holds, &cursor)) != NULL;) {
-        MISSING_PARTNER(checker, hold->place, "on %s: %s",
-                        label_of("window", &hold->window->is).text, what);
+        /* A program may leave its windows to MPI_Finalize. */
+        if (holds != &checker->windows ||
+            !checker->processes[hold->place.location->process->index].has_finalized) {
+            MISSING_PARTNER(checker, hold->place, "on %s: %s",
+                            label_of("window", &hold->window->is).text, what);
+        }
     }
     map_free_all(holds, NULL);
 }

@@ -1,9 +1,8 @@
 #include "analysis/report/call_names.h"
 
-#include <string.h>
-#include <strings.h>
+#include "analysis/mpi_name.h"
 
-#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+#include <string.h>
 
 static bool has_any(const char *name, const char *const *parts)
 {
@@ -13,6 +12,26 @@ static bool has_any(const char *name, const char *const *parts)
         }
     }
     return false;
+}
+
+static bool starts_requests(const char *name)
+{
+    return mpi_name_is(name, WORDS("start", "startall"));
+}
+
+static bool completes_requests(const char *name)
+{
+    return mpi_name_is(name, WORDS("wait", "waitany", "waitall", "waitsome", "test", "testany",
+                                   "testall", "testsome", "wait_enqueue", "waitall_enqueue")) ||
+           has_any(name, WORDS("_request_get_status"));
+}
+
+static enum send_mode send_mode_of(const char *name)
+{
+    if (mpi_name_is(name, WORDS("ssend", "issend"))) {
+        return SEND_SYNCHRONOUS;
+    }
+    return mpi_name_is(name, WORDS("bsend", "ibsend")) ? SEND_BUFFERED : SEND_STANDARD;
 }
 
 static enum activity activity_of(const char *name)
@@ -28,24 +47,30 @@ static enum activity activity_of(const char *name)
                 WORDS("barrier", "bcast", "gather", "scatter", "reduce", "alltoall", "scan"))) {
         return ACTIVITY_COLLECTIVE;
     }
-    return has_any(name, WORDS("send", "recv", "probe", "_wait", "_test", "_start", "_request_"))
+    return has_any(name, WORDS("send", "recv", "probe", "_request_")) || starts_requests(name) ||
+                   completes_requests(name)
                ? ACTIVITY_POINT_TO_POINT
                : ACTIVITY_OTHER_MPI;
 }
 
 struct call_traits call_traits_of(const char *name)
 {
-    if (strncasecmp(name, "MPI_", 4) != 0 && strncasecmp(name, "MPIX_", 5) != 0) {
+    if (mpi_name_stem(name) == NULL) {
         return (struct call_traits){.activity = ACTIVITY_RANGE};
     }
+    bool starts_mpi = mpi_name_is(name, WORDS("init", "init_thread", "session_init"));
     return (struct call_traits){
         .activity = activity_of(name),
         .is_mpi = true,
-        .is_setup =
-            has_any(name, WORDS("mpi_init", "mpi_finalize", "session_init", "session_finalize")),
+        .is_setup = starts_mpi || mpi_name_is(name, WORDS("finalize", "session_finalize")),
+        .starts_mpi = starts_mpi,
+        .is_queued = has_any(name, WORDS("_enqueue")),
+        .send_mode = send_mode_of(name),
         .is_probe = has_any(name, WORDS("probe")),
-        .may_await_message =
-            has_any(name, WORDS("recv", "probe", "mpi_wait", "mpi_test", "get_status")),
+        .receives_probed = mpi_name_is(name, WORDS("mrecv", "imrecv")),
+        .completes_requests = completes_requests(name),
+        .frees_request = mpi_name_is(name, WORDS("request_free")),
+        .may_await_message = has_any(name, WORDS("recv", "probe")) || completes_requests(name),
         .may_await_lock = has_any(name, WORDS("win_lock", "win_unlock", "win_flush")),
         .is_unlock = has_any(name, WORDS("win_unlock")),
         .is_file_access =
@@ -70,18 +95,12 @@ bool call_role_of(const char *name, enum role *role)
         *role = has_any(name, WORDS("send")) ? ROLE_SENT : ROLE_RECEIVED;
     } else {
         *role = ROLE_PERSISTENT;
-        return has_any(name, WORDS("_start"));
+        return starts_requests(name);
     }
     return true;
 }
 
 bool call_is_get(const char *name)
 {
-    const char *const *names = WORDS("MPI_Get", "MPI_Get_c", "MPI_Rget", "MPI_Rget_c", "mpi_get_");
-    for (; *names != NULL; names++) {
-        if (strcasecmp(name, *names) == 0) {
-            return true;
-        }
-    }
-    return false;
+    return mpi_name_is(name, WORDS("get", "rget"));
 }

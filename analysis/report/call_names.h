@@ -5,11 +5,23 @@
 
 #include "analysis/report/views.h"
 
+enum send_mode {
+    SEND_STANDARD,
+    SEND_SYNCHRONOUS,
+    SEND_BUFFERED
+};
+
 struct call_traits {
     enum activity activity;
     bool is_mpi;
     bool is_setup;
+    bool starts_mpi; /* the others of those end it */
+    bool is_queued;  /* on a stream */
+    enum send_mode send_mode;
     bool is_probe;
+    bool receives_probed; /* a message that a matched probe found */
+    bool completes_requests;
+    bool frees_request;
     bool may_await_message; /* a receive, probe, test or wait */
     bool may_await_lock;
     bool is_unlock;

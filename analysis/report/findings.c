@@ -1,6 +1,7 @@
 #include "analysis/report/findings.h"
 
 #include "analysis/memory.h"
+#include "analysis/report/call_names.h"
 #include "analysis/report/words.h"
 #include "common/size_text.h"
 
@@ -243,7 +244,7 @@ void findings_make(struct report *report)
     for (size_t i = 0; i < report->sites.count; i++) {
         const struct site *site = report->sites.items[i];
         /* Such a call only waits for room in the stream's queue, while the stream works. */
-        if (strstr(site->call, "_enqueue") != NULL) {
+        if (call_traits_of(site->call).is_queued) {
             add_site_finding(report, site, CAUSE_UNFINISHED, 0);
             continue;
         }

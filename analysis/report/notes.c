@@ -63,6 +63,9 @@ void notes_make(struct report *report)
         ADD_NOTE(report, "Sends or receives without a partner, whose waits are unknown: %s.",
                  count_words(report->unmatched_ends).text);
     }
+    if (report->has_forgotten) {
+        ADD_NOTE(report, "So many requests or messages never ended that some waits were missed.");
+    }
     if (report->early_messages > 0) {
         ADD_NOTE(report, "The clocks disagree, so waits are inexact. Messages that seem early: %s.",
                  count_words(report->early_messages).text);

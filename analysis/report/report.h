@@ -143,6 +143,7 @@ struct report {
     bool has_summary;
     bool is_foreign;
     bool has_gpu_activity;
+    bool has_forgotten; /* too much stayed open */
     bool has_gap[GAP_COUNT];
     char *mpi_version; /* these two may be null */
     char *staging_reason;

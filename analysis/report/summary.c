@@ -121,9 +121,10 @@ static bool read_row(struct report *report, char *line, bool has_newline)
     }
     const char *call = fields[COLUMN_CALL];
     report->ranks[rank].is_summarised = true;
-    if (call_traits_of(call).is_setup) {
+    struct call_traits traits = call_traits_of(call);
+    if (traits.is_setup) {
         report->ranks[rank].setup_time += costs.time;
-        report->ranks[rank].summarised_init_time += strcasestr(call, "init") ? costs.time : 0;
+        report->ranks[rank].summarised_init_time += traits.starts_mpi ? costs.time : 0;
         return true;
     }
     bool has_peer = parse_number(fields[COLUMN_PEER], &peer) && peer < (uint64_t)report->rank_count;

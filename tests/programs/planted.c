@@ -41,6 +41,17 @@ CASE(late_receiver)
     }
 }
 
+/* Rank 1 comes late to an exchange in which both ranks send first. */
+CASE_ON_REQUEST(late_exchange)
+{
+    int in, out = 0, other = 1 - world_rank;
+    MPI_Request requests[2];
+    delay_rank(1);
+    MPI_Isend(&out, 1, MPI_INT, other, 0, WORLD, &requests[0]);
+    MPI_Irecv(&in, 1, MPI_INT, other, 0, WORLD, &requests[1]);
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE); /* site: exchange */
+}
+
 CASE(imbalance)
 {
     int value = 0;

@@ -83,6 +83,7 @@ void call_begin(struct replay *replay, struct track *track, const struct event *
         .share = share,
         .traits = &region->traits,
         .references = 1,
+        .order = ++replay->postings.last_order,
         .comm_id = region->traits.activity == ACTIVITY_COLLECTIVE
                        ? event_attribute(event, ATTRIBUTE_COMMUNICATOR, ABSENT)
                        : ABSENT,
@@ -95,42 +96,44 @@ void call_begin(struct replay *replay, struct track *track, const struct event *
     track->prelude = NULL;
     track->call = call;
     track->has_calls = true;
-    track->clocks_at_entry = gpu_read_clocks(replay, track->lane.rank);
+    replay->recent_frees += region->traits.frees_request;
+    struct open_call open = {call, track->frames.count, track->movements.count,
+                             .clocks_at_entry = gpu_read_clocks(replay, track->lane.rank)};
+    need_memory(ARRAY_PUSH(&track->open_calls, open));
     if (region->traits.is_file_access) {
         traffic_add(replay, track, ROLE_FILE, (uint64_t)event_attribute(event, ATTRIBUTE_BYTES, 0),
                     call);
     }
 }
 
-/* A run of polls is in MPI for only some of its length, and so is any stretch of it. */
-static uint64_t inside_mpi(const struct span *span, uint64_t stretch)
+uint64_t call_time_inside_mpi(const struct call *call, uint64_t stretch)
 {
-    uint64_t length = span->end - span->start;
-    return span->busy == length ? stretch
-                                : (uint64_t)((unsigned __int128)stretch * span->busy / length);
+    uint64_t length = call_own_length(call);
+    uint64_t busy = call->span.busy;
+    return busy == length ? stretch : (uint64_t)((unsigned __int128)stretch * busy / length);
 }
 
-static void book_gpu_time(struct replay *replay, const struct track *track, struct call *call)
+/* `during` leaves out the inner calls. */
+static void book_gpu_time(struct call *call, const struct gpu *gpu, const struct gpu_clocks *during)
 {
     const struct span *span = &call->span;
     struct costs *costs = &call->share->costs;
-    const struct gpu_clocks *before = &track->clocks_at_entry;
-    struct gpu_clocks after = gpu_read_clocks(replay, track->lane.rank);
     if (call->is_staged) {
         costs->staged_time += span->busy;
         for (enum copy_kind kind = 0; kind < COPY_KIND_COUNT; kind++) {
-            costs->copy_time[kind] += inside_mpi(span, after.copying[kind] - before->copying[kind]);
+            costs->copy_time[kind] += call_time_inside_mpi(call, during->copying[kind]);
+            call->copying.time += during->copying[kind];
         }
+        call->copying.last_end = gpu->last_copy_end;
     }
     costs->pageable_time += span->path == PATH_PAGEABLE ? span->busy : 0;
-    if (replay->gpus[track->lane.rank].is_observed) {
+    if (gpu->is_observed) {
         costs->gpu_idle_time +=
-            inside_mpi(span, excess(span->end - span->start, after.working - before->working));
+            call_time_inside_mpi(call, excess(call_own_length(call), during->working));
     }
 }
 
-static void book_time(struct replay *replay, const struct track *track, struct call *call,
-                      const struct event *event)
+static void book_time(const struct call *call, const struct event *event)
 {
     const struct span *span = &call->span;
     struct costs *costs = &call->share->costs;
@@ -144,7 +147,6 @@ static void book_time(struct replay *replay, const struct track *track, struct c
     if (event != NULL && event_attribute(event, ATTRIBUTE_UNFINISHED_GPU_WORK, ABSENT) != ABSENT) {
         costs->unsynchronised_calls++;
     }
-    book_gpu_time(replay, track, call);
 }
 
 /* Failed polls, a probe that succeeds and a receive make the longest chain that means anything. */
@@ -157,13 +159,42 @@ static void keep_as_prelude(struct replay *replay, struct track *track, struct c
     track->prelude = call_hold(call);
 }
 
+static struct gpu_clocks clocks_since(struct gpu_clocks now, const struct gpu_clocks *before)
+{
+    for (enum copy_kind kind = 0; kind < COPY_KIND_COUNT; kind++) {
+        now.copying[kind] -= before->copying[kind];
+    }
+    now.working -= before->working;
+    return now;
+}
+
+/* What a call has booked, none of the calls around it books again. */
+static void return_to_outer_call(struct track *track, const struct span *ended,
+                                 struct gpu_clocks during)
+{
+    track->call = NULL;
+    if (track->open_calls.count == 0) {
+        track->last_call_end = ended->end;
+        return;
+    }
+    struct open_call *outer = &track->open_calls.items[track->open_calls.count - 1];
+    track->call = outer->call;
+    outer->call->inner.time += ended->end - ended->start;
+    outer->call->inner.last_end = ended->end;
+    for (enum copy_kind kind = 0; kind < COPY_KIND_COUNT; kind++) {
+        outer->inner_clocks.copying[kind] += during.copying[kind];
+    }
+    outer->inner_clocks.working += during.working;
+}
+
 void call_end(struct replay *replay, struct track *track, const struct event *event)
 {
-    struct call *call = track->call;
+    struct open_call open = track->open_calls.items[--track->open_calls.count];
+    struct call *call = open.call;
     struct span *span = &call->span;
     int64_t polling_time = ABSENT;
     span->end = replay->now;
-    span->busy = span->end - span->start;
+    span->busy = call_own_length(call);
     call->has_ended = true;
     if (event != NULL) {
         span->path = word_of(replay, event, ATTRIBUTE_PATH, path_names, PATH_COUNT);
@@ -173,21 +204,27 @@ void call_end(struct replay *replay, struct track *track, const struct event *ev
         span->busy = (uint64_t)polling_time;
     }
     call->is_staged |= path_is_staged(span->path);
-    traffic_book(replay, track);
-    call->share->costs.time_before += span->end - track->last_call_end - span->busy;
+    traffic_book(replay, track, open.first_movement);
+    uint64_t previous_end = track->open_calls.count == 0 ? track->last_call_end : span->start;
+    call->share->costs.time_before += span->end - previous_end - span->busy - call->inner.time;
+    struct gpu_clocks during =
+        clocks_since(gpu_read_clocks(replay, track->lane.rank), &open.clocks_at_entry);
     if (call->traits->is_setup) {
         replay->report->ranks[track->lane.rank].setup_time += span->busy;
     } else {
-        book_time(replay, track, call, event);
+        struct gpu_clocks own = clocks_since(during, &open.inner_clocks);
+        book_time(call, event);
+        book_gpu_time(call, &replay->gpus[track->lane.rank], &own);
     }
+    call_release(replay, track->prelude); /* that of an inner call leads up to nothing */
+    track->prelude = NULL;
     if (polling_time != ABSENT || call->traits->is_probe) {
         keep_as_prelude(replay, track, call);
     }
     if (call->traits->may_await_lock) {
         lock_note_call(replay, track, call);
     }
-    track->last_call_end = span->end;
-    track->call = NULL;
+    return_to_outer_call(track, span, during);
     call_release(replay, call);
 }
 
@@ -199,41 +236,13 @@ struct call *call_hold(struct call *call)
     return call;
 }
 
-static void book_wait(struct replay *replay, struct call *call)
-{
-    struct span *span = &call->span;
-    uint64_t until = call->waited_until < span->end ? call->waited_until : span->end;
-    span->wait = call->traits->is_setup ? 0 : inside_mpi(span, excess(until, span->start));
-    if (span->wait > 0) {
-        call->share->costs.waits[span->wait_kind] += span->wait;
-        report_add_blame(
-            replay->report, call->share->site,
-            (struct blame){span->wait_kind, span->culprit_rank, call->culprit_site, span->wait});
-    }
-}
-
 void call_release(struct replay *replay, struct call *call)
 {
     while (call != NULL && --call->references == 0) {
         struct call *prelude = call->prelude;
-        book_wait(replay, call);
+        wait_book(replay, call);
         views_add_span(replay->views, &call->span);
         free(call);
         call = prelude;
-    }
-}
-
-void call_blame(struct call *waiter, enum wait_kind kind, const struct call *culprit,
-                uint64_t until)
-{
-    for (; waiter != NULL && culprit != NULL; waiter = waiter->prelude) {
-        bool is_later = until > waiter->waited_until ||
-                        (until == waiter->waited_until && kind < waiter->span.wait_kind);
-        if (is_later && (kind == WAIT_LATE_SENDER || !waiter->traits->is_probe)) {
-            waiter->waited_until = until;
-            waiter->span.wait_kind = kind;
-            waiter->span.culprit_rank = culprit->share->rank;
-            waiter->culprit_site = culprit->share->site;
-        }
     }
 }

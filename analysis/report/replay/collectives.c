@@ -117,7 +117,7 @@ static void blame_late_members(const struct replay *replay, struct meeting *meet
             culprit = last_to_arrive_by(meeting, needs_all ? latest : left);
         }
         if (culprit != NULL && culprit != member->start) {
-            call_blame(waiter, meeting->kind, culprit, culprit->span.start);
+            wait_blame(waiter, meeting->kind, culprit, culprit->span.start);
         }
     }
 }
@@ -139,7 +139,7 @@ static void join(struct replay *replay, uint64_t key, const struct comm *comm,
                  const struct event *event, struct member member)
 {
     size_t size = comm->groups[0]->size + (comm->groups[1] != NULL ? comm->groups[1]->size : 0);
-    if (replay->waiting_members >= MOST_IN_FLIGHT + size) {
+    if (!replay->has_all_partners && must_forget(replay, replay->waiting_members)) {
         collectives_forget(replay);
     }
     struct meeting *meeting = map_ensure(&replay->meetings, key, sizeof *meeting);

@@ -11,6 +11,7 @@ static struct gpu *advanced(struct replay *replay, int rank)
     for (enum copy_kind kind = 0; kind < COPY_KIND_COUNT; kind++) {
         if (gpu->copies[kind] > 0) {
             gpu->clocks.copying[kind] += passed;
+            gpu->last_copy_end = replay->now;
             break;
         }
     }

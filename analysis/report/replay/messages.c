@@ -1,5 +1,4 @@
 /* Late senders and late receivers. */
-#include "analysis/channels.h"
 #include "analysis/comm.h"
 #include "analysis/report/replay/state.h"
 
@@ -12,6 +11,7 @@ struct message_end {
     unsigned references;
     const struct track *track;
     uint64_t time;
+    bool is_small; /* a send that could be eager */
     struct call *start;
     struct call *completion;
     struct call *receive_start; /* of a send that has been matched */
@@ -22,8 +22,8 @@ static struct message_end *new_end(const struct replay *replay, const struct tra
 {
     struct message_end *end = malloc(sizeof *end);
     need_memory(end != NULL);
-    *end =
-        (struct message_end){1, track, replay->now, call_hold(start), call_hold(completion), NULL};
+    *end = (struct message_end){1, track, replay->now, .start = call_hold(start),
+                                .completion = call_hold(completion)};
     return end;
 }
 
@@ -37,22 +37,26 @@ void message_end_release(struct replay *replay, struct message_end *end)
     }
 }
 
-/* A send that ended before its receive was posted did not need it. */
+/* A send that ended before its receive was posted did not need it, and a buffered one never does.
+ */
 static void blame_receiver(const struct message_end *send)
 {
     const struct call *receive = send->receive_start;
-    if (receive != NULL && call_ran_until(send->completion, receive->span.start)) {
-        call_blame(send->completion, WAIT_LATE_RECEIVER, receive, receive->span.start);
+    enum send_mode mode = send->start != NULL ? send->start->traits->send_mode : SEND_STANDARD;
+    if (receive != NULL && mode != SEND_BUFFERED &&
+        call_ran_until(send->completion, receive->span.start)) {
+        wait_blame_receiver(send->completion, receive, send->time,
+                            send->is_small && mode == SEND_STANDARD);
     }
 }
 
 /* A probe just before a non-blocking receive counts if it can have found that message. */
 static void blame_sender(const struct call *send, const struct message_end *receive)
 {
-    call_blame(receive->completion, WAIT_LATE_SENDER, send, send->span.start);
+    wait_blame(receive->completion, WAIT_LATE_SENDER, send, send->span.start);
     struct call *prelude = receive->start != NULL ? receive->start->prelude : NULL;
     if (call_ran_until(prelude, send->span.start) && prelude->traits->is_probe) {
-        call_blame(prelude, WAIT_LATE_SENDER, send, send->span.start);
+        wait_blame(prelude, WAIT_LATE_SENDER, send, send->span.start);
     }
 }
 
@@ -61,6 +65,8 @@ static void match(struct replay *replay, const struct channel *channel, struct m
                   struct message_end *receive, uint64_t bytes)
 {
     replay->report->matched_messages++;
+    replay->report->early_messages +=
+        excess(send->time, receive->time) > send->track->clock_error + receive->track->clock_error;
     if (send->start != NULL) {
         blame_sender(send->start, receive);
     }
@@ -90,7 +96,6 @@ static struct message_end *take_early_receive(struct replay *replay, struct chan
         uint64_t slack = clock_slack(replay, sender->clock_error, receive->track->clock_error);
         replay->waiting_ends--;
         if (early <= (replay->has_forgotten_messages ? error : slack)) {
-            replay->report->early_messages += early > error;
             return receive;
         }
         give_up(replay, receive);
@@ -98,27 +103,36 @@ static struct message_end *take_early_receive(struct replay *replay, struct chan
     return NULL;
 }
 
-/* Null if the record names no rank of the job. */
-static struct channel *channel_of(struct replay *replay, const struct event *event, bool sends)
+/* Even in a whole trace, a freed receive whose end comes late may hold back any number. */
+static void keep_memory_bounded(struct replay *replay)
 {
-    if (replay->waiting_ends >= MOST_IN_FLIGHT) {
-        messages_forget(replay);
+    if (replay->waiting_ends >= replay->most_in_flight) {
+        postings_release_held(replay);
+        if (!replay->has_all_partners && must_forget(replay, replay->waiting_ends)) {
+            messages_forget(replay);
+        }
     }
-    const struct comm *comm = map_get(&replay->definitions->comms, event->object);
-    const struct process *own = event->location->process;
-    const struct process *peer = comm != NULL ? comm_peer(comm, own, event->peer) : NULL;
-    return peer == NULL ? NULL
-                        : channel_open(&replay->channels, comm, sends ? own : peer,
-                                       sends ? peer : own, event->tag);
+}
+
+/* Null if the record names no rank of the job. */
+static const struct process *peer_of(const struct replay *replay, const struct event *event,
+                                     const struct comm **comm)
+{
+    *comm = map_get(&replay->definitions->comms, event->object);
+    return *comm != NULL ? comm_peer(*comm, event->location->process, event->peer) : NULL;
 }
 
 void message_send(struct replay *replay, struct track *track, const struct event *event,
                   struct request *request)
 {
-    struct channel *channel = channel_of(replay, event, true);
-    if (channel == NULL) {
+    const struct comm *comm;
+    const struct process *receiver = peer_of(replay, event, &comm);
+    if (receiver == NULL) {
         return;
     }
+    keep_memory_bounded(replay);
+    struct channel *channel =
+        channel_open(&replay->channels, comm, event->location->process, receiver, event->tag);
     struct call *call = track->call;
     struct volume volume = {1, event->bytes};
     traffic_add(replay, track, ROLE_SENT, event->bytes, call);
@@ -127,6 +141,7 @@ void message_send(struct replay *replay, struct track *track, const struct event
                     (struct flow){call != NULL ? call->span.kind : MEMORY_NONE, track->lane.rank,
                                   rank_of(channel->receiver), volume});
     struct message_end *send = new_end(replay, track, call, request == NULL ? call : NULL);
+    send->is_small = event->bytes < EAGER_BYTES;
     if (request != NULL) {
         send->references++;
         request->send = send;
@@ -145,6 +160,9 @@ void message_send(struct replay *replay, struct track *track, const struct event
 
 void message_send_ends(struct request *request, struct call *call)
 {
+    if (call != NULL) {
+        call->moves_much |= !request->send->is_small;
+    }
     request->send->completion = call_hold(call);
     blame_receiver(request->send);
 }
@@ -160,23 +178,49 @@ void message_withdraw(struct replay *replay, const struct request *request)
     }
 }
 
-void message_receive(struct replay *replay, struct track *track, const struct event *event,
-                     struct call *start)
+/* 0 for a message that a probe has already taken out of the order. */
+static uint64_t order_of(const struct request *request, const struct call *start)
 {
-    struct channel *channel = channel_of(replay, event, false);
-    if (channel == NULL) {
+    if (request != NULL) {
+        return request->posting != NULL ? posting_order(request->posting) : 0;
+    }
+    return start != NULL && !start->traits->receives_probed ? start->order : 0;
+}
+
+void message_receive(struct replay *replay, struct track *track, const struct event *event,
+                     const struct request *request, struct call *waiter)
+{
+    const struct comm *comm;
+    const struct process *sender = peer_of(replay, event, &comm);
+    if (sender == NULL) {
         return;
     }
+    keep_memory_bounded(replay);
+    struct call *start = request != NULL ? request->start : track->call;
     traffic_add(replay, track, ROLE_RECEIVED, event->bytes, start);
-    struct message_end *receive = new_end(replay, track, start, track->call);
     /* Another tool may give the size of the buffer. */
     bool inexact = replay->report->is_foreign || event_attribute(event, ATTRIBUTE_INEXACT, false);
+    struct arrival arrival = {
+        .envelope = {event->location->process, event->object, event->peer, event->tag},
+        .comm = comm,
+        .sender = sender,
+        .order = order_of(request, start),
+        .half = half_of(event, inexact, new_end(replay, track, start, waiter)),
+    };
+    postings_admit(replay, &arrival);
+}
+
+void message_pair(struct replay *replay, const struct arrival *arrival)
+{
+    struct channel *channel = channel_open(&replay->channels, arrival->comm, arrival->sender,
+                                           arrival->envelope.receiver, arrival->envelope.tag);
+    const struct half *receive = &arrival->half;
     struct half send;
-    if (channel_take_send(channel, event->bytes, inexact, SENDS_SEARCHED, &send)) {
+    if (channel_take_send(channel, receive->bytes, receive->inexact, SENDS_SEARCHED, &send)) {
         replay->waiting_ends--;
-        match(replay, channel, send.details, receive, send.bytes);
+        match(replay, channel, send.details, receive->details, send.bytes);
     } else {
-        queue_add(&channel->receives, half_of(event, inexact, receive));
+        queue_add(&channel->receives, *receive);
         replay->waiting_ends++;
     }
     channel_close_if_idle(&replay->channels, channel);

@@ -13,7 +13,7 @@ static enum activity activity_on_stream(const char *name)
         }
     }
     /* A stream that waits for a queued MPI call does no work. */
-    return strncmp(name, "MPIX_", strlen("MPIX_")) == 0 ? ACTIVITY_RANGE : ACTIVITY_KERNEL;
+    return call_traits_of(name).is_queued ? ACTIVITY_RANGE : ACTIVITY_KERNEL;
 }
 
 static const struct region_facts *facts_of(struct replay *replay, uint32_t id)
@@ -22,10 +22,18 @@ static const struct region_facts *facts_of(struct replay *replay, uint32_t id)
     if (facts->name == NULL) {
         const struct region *region = map_get(&replay->definitions->regions, id);
         facts->name = region != NULL ? region->is.name : "";
-        facts->traits = call_traits_of(facts->name);
+        facts->traits = call_traits_of(region != NULL && region->is_mpi_call ? facts->name : "");
         facts->on_stream = activity_on_stream(facts->name);
     }
     return facts;
+}
+
+/* In mpiferry's traces a call inside another is a callback's. In other tools' it is the C function
+ * under a Fortran one, or the MPI's call to itself. */
+static bool begins_call(const struct replay *replay, const struct track *track,
+                        const struct region_facts *region)
+{
+    return region->traits.is_mpi && (track->call == NULL || !replay->report->is_foreign);
 }
 
 void region_enter(struct replay *replay, struct track *track, const struct event *event)
@@ -34,9 +42,8 @@ void region_enter(struct replay *replay, struct track *track, const struct event
     if (track->lane.is_stream) {
         frame.bytes = (uint64_t)event_attribute(event, ATTRIBUTE_BYTES, 0);
         gpu_work_begin(replay, track, &frame);
-    } else if (frame.region->traits.is_mpi && track->call == NULL) {
+    } else if (begins_call(replay, track, frame.region)) {
         call_begin(replay, track, event, frame.region);
-        track->call_depth = track->frames.count;
     } else {
         call_note_cuda_failure(replay, track, event, frame.region);
     }
@@ -47,7 +54,7 @@ static void leave_innermost(struct replay *replay, struct track *track, const st
 {
     const struct frame *frame = &track->frames.items[--track->frames.count];
     if (track->call != NULL) {
-        if (track->frames.count == track->call_depth) {
+        if (track->frames.count == track->open_calls.items[track->open_calls.count - 1].depth) {
             call_end(replay, track, event);
         }
         return;

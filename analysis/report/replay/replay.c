@@ -27,7 +27,7 @@ static void take_mpi_event(struct replay *replay, struct track *track, const str
         message_send(replay, track, event, NULL);
         break;
     case EVENT_RECEIVE:
-        message_receive(replay, track, event, track->call);
+        message_receive(replay, track, event, NULL, track->call);
         break;
     case EVENT_SEND_STARTED:
     case EVENT_RECEIVE_STARTED:
@@ -83,6 +83,8 @@ bool replay_trace(struct report *report, const struct views *views)
         .report = report,
         .definitions = definitions,
         .views = views,
+        .most_in_flight = MOST_IN_FLIGHT + (size_t)report->rank_count * MOST_IN_FLIGHT_PER_RANK,
+        .has_all_partners = !report->is_foreign && archive_is_whole(&report->archive),
         .tracks = new_zeroed(definitions->location_list.count, sizeof *replay.tracks),
         .gpus = new_zeroed((size_t)report->rank_count, sizeof *replay.gpus),
     };
@@ -91,6 +93,7 @@ bool replay_trace(struct report *report, const struct views *views)
     report->duration += excess(replay.now, report->duration);
     tracks_finish(&replay);
     requests_forget(&replay);
+    postings_free(&replay.postings);
     messages_forget(&replay);
     collectives_forget(&replay);
     locks_forget(&replay);

@@ -5,6 +5,7 @@
 
 static void empty(struct replay *replay, struct request *request)
 {
+    posting_close(replay, request->posting);
     call_release(replay, request->start);
     message_end_release(replay, request->send);
     *request = (struct request){0};
@@ -12,7 +13,10 @@ static void empty(struct replay *replay, struct request *request)
 
 void request_start(struct replay *replay, struct track *track, const struct event *event)
 {
-    if (replay->requests.count >= MOST_IN_FLIGHT) {
+    bool may_be_freed = replay->recent_frees >= replay->requests.count / 2;
+    if ((!replay->has_all_partners || may_be_freed) &&
+        must_forget(replay, replay->requests.count)) {
+        replay->recent_frees = 0;
         requests_forget(replay);
     }
     struct request *request = map_ensure(&replay->requests, request_key(event), sizeof *request);
@@ -22,7 +26,16 @@ void request_start(struct replay *replay, struct track *track, const struct even
         message_send(replay, track, event, request);
     } else if (event->type == EVENT_COLLECTIVE_STARTED) {
         collective_start(replay, track, request);
+    } else if (track->call == NULL || !track->call->traits->receives_probed) {
+        request->posting = posting_open(replay, event);
     }
+}
+
+/* The end of a freed request is recorded in whichever call is running. */
+static struct call *waiter_for(const struct request *request, struct call *call)
+{
+    return call != NULL && (call->traits->completes_requests || call == request->start) ? call
+                                                                                        : NULL;
 }
 
 void request_end(struct replay *replay, struct track *track, const struct event *event)
@@ -34,11 +47,11 @@ void request_end(struct replay *replay, struct track *track, const struct event 
         track->call->is_staged |= request.start->is_staged;
     }
     if (event->type == EVENT_RECEIVE_ENDED) {
-        message_receive(replay, track, event, request.start);
+        message_receive(replay, track, event, &request, waiter_for(&request, track->call));
     } else if (event->type == EVENT_COLLECTIVE_ENDED) {
         collective_end(replay, track, event, &request);
     } else if (request.send != NULL && event->type == EVENT_SEND_ENDED) {
-        message_send_ends(&request, track->call);
+        message_send_ends(&request, waiter_for(&request, track->call));
     } else if (request.send != NULL) {
         message_withdraw(replay, &request);
     }

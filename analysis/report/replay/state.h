@@ -3,15 +3,19 @@
 #ifndef ANALYSIS_REPORT_REPLAY_STATE_H
 #define ANALYSIS_REPORT_REPLAY_STATE_H
 
-#include "analysis/events.h"
+#include "analysis/channels.h"
 #include "analysis/memory.h"
 #include "analysis/report/call_names.h"
 
 #define ABSENT (-1)
 
-/* Some tools never record the end of a request. Past this many open things of one kind the replay
- * forgets them, so that its memory stays bounded. */
+/* Some tools never record the end of a request, and gaps leave records without partners. Past this
+ * many open things of one kind the replay of such a trace forgets them, to bound its memory. */
 #define MOST_IN_FLIGHT (1 << 17)
+#define MOST_IN_FLIGHT_PER_RANK 256
+
+/* MPIs send a smaller message without waiting for its receive, while they have room. */
+#define EAGER_BYTES 4096
 
 /* A rank's GPU, as running totals that a call reads at its two ends. */
 struct gpu_clocks {
@@ -22,9 +26,23 @@ struct gpu_clocks {
 struct gpu {
     struct gpu_clocks clocks;
     uint64_t since;
+    uint64_t last_copy_end;
     unsigned copies[COPY_KIND_COUNT];
     unsigned works;
     bool is_observed; /* the trace has the program's own work */
+};
+
+/* A call could not go on before `until`, when the culprit's call did what it needed. */
+struct cause {
+    uint64_t until;
+    enum wait_kind kind;
+    const struct share *culprit;
+};
+
+/* Some stretches of a call: their sum, and where the last one ends. */
+struct call_part {
+    uint64_t time;
+    uint64_t last_end;
 };
 
 /* One MPI call. Why it waited may come to light after it has ended, so it is counted by reference,
@@ -36,9 +54,14 @@ struct call {
     unsigned references;
     bool has_ended;
     bool is_staged;
+    bool moves_much; /* it completes a collective, or a message too large to be eager */
     int64_t comm_id;
-    uint64_t waited_until;
-    const struct site *culprit_site;
+    uint64_t order;              /* among the postings of receives */
+    struct cause needed;         /* the latest sender, member or holder of a lock */
+    struct cause receiver;       /* the latest that a send had to wait for */
+    struct cause eager_receiver; /* the latest that a send may not have needed */
+    struct call_part inner;      /* the calls that callbacks made inside it */
+    struct call_part copying;
     struct call *prelude; /* the probe or the run of polls that led up to it */
 };
 
@@ -56,6 +79,15 @@ struct frame {
     uint64_t bytes;
 };
 
+/* What a track keeps of a call until it ends. */
+struct open_call {
+    struct call *call;
+    size_t depth; /* of its frame */
+    size_t first_movement;
+    struct gpu_clocks clocks_at_entry;
+    struct gpu_clocks inner_clocks; /* how far they ran during its inner calls */
+};
+
 struct track {
     struct lane lane;
     const struct location *location;
@@ -67,9 +99,8 @@ struct track {
     uint64_t last_time;
     uint64_t last_call_end;
     ARRAY_OF(struct frame) frames;
-    struct call *call; /* the outermost that is open */
-    size_t call_depth;
-    struct gpu_clocks clocks_at_entry;
+    ARRAY_OF(struct open_call) open_calls;
+    struct call *call; /* the innermost of those, or null */
     ARRAY_OF(struct movement) movements;
     struct call *prelude;
     unsigned open_locks;
@@ -84,11 +115,43 @@ struct region_facts {
 
 struct request {
     struct call *start;
+    struct posting *posting; /* of a receive */
     struct message_end *send;
     uint64_t channel; /* of the send */
     uint64_t bytes;
     bool has_turn; /* a collective, whose place among those of its communicator is known */
     uint64_t turn;
+};
+
+/* As a receive's record gives it. */
+struct envelope {
+    const struct process *receiver;
+    uint32_t comm_id;
+    uint32_t source;
+    uint32_t tag;
+};
+
+/* A receive that has completed, and is yet to be paired. */
+struct arrival {
+    struct envelope envelope;
+    const struct comm *comm;
+    const struct process *sender;
+    uint64_t order; /* of its posting */
+    struct half half;
+};
+
+/* What a receive leaves open, or its trace does not tell. */
+enum wildcard {
+    ANY_TAG = 1,
+    ANY_SOURCE = 2,
+    ANY_COMM = 4,
+    WILDCARD_SETS = 8
+};
+
+struct postings {
+    uint64_t last_order;
+    struct map patterns[WILDCARD_SETS];
+    struct map backlogs;
 };
 
 struct replay {
@@ -101,10 +164,22 @@ struct replay {
     struct track *tracks; /* for each location; the rank is NO_RANK if it is not replayed */
     struct gpu *gpus;     /* for each rank */
     struct map regions, shares, requests, channels, series, meetings, windows;
+    struct postings postings;
+    size_t most_in_flight;
+    bool has_all_partners; /* so that only freed requests can pile up */
+    size_t recent_frees;
     size_t waiting_ends;
     size_t waiting_members;
     bool has_forgotten_messages;
 };
+
+/* Whether so many open things of one kind must be forgotten. The report notes it. */
+static inline bool must_forget(struct replay *replay, size_t count)
+{
+    bool must = count >= replay->most_in_flight;
+    replay->report->has_forgotten |= must;
+    return must;
+}
 
 /* tracks.c */
 void tracks_make(struct replay *replay);
@@ -129,19 +204,31 @@ void call_note_cuda_failure(struct replay *replay, const struct track *track,
 void call_end(struct replay *replay, struct track *track, const struct event *event);
 struct call *call_hold(struct call *call);
 void call_release(struct replay *replay, struct call *call);
-/* The waiter could not go on before `until`. Of several such reasons the latest counts. */
-void call_blame(struct call *waiter, enum wait_kind kind, const struct call *culprit,
-                uint64_t until);
+/* The part of a stretch of the call that is in MPI, which in a run of polls is not all. */
+uint64_t call_time_inside_mpi(const struct call *call, uint64_t stretch);
+
+static inline uint64_t call_own_length(const struct call *call)
+{
+    return call->span.end - call->span.start - call->inner.time;
+}
 
 static inline bool call_ran_until(const struct call *call, uint64_t moment)
 {
     return call != NULL && (!call->has_ended || call->span.end >= moment);
 }
 
+/* waits.c: of several causes of one sort the latest counts. */
+void wait_blame(struct call *waiter, enum wait_kind kind, const struct call *culprit,
+                uint64_t until);
+void wait_blame_receiver(struct call *waiter, const struct call *receive, uint64_t sent,
+                         bool may_be_eager);
+/* Once the call has ended, and nothing more can be learnt of it. */
+void wait_book(struct replay *replay, struct call *call);
+
 /* traffic.c */
 void traffic_add(struct replay *replay, struct track *track, enum role role, uint64_t bytes,
                  struct call *origin);
-void traffic_book(struct replay *replay, struct track *track);
+void traffic_book(struct replay *replay, struct track *track, size_t first_movement);
 void traffic_add_access(struct replay *replay, struct track *track, const struct event *event);
 
 /* gpu.c */
@@ -159,10 +246,21 @@ void message_send(struct replay *replay, struct track *track, const struct event
                   struct request *request);
 void message_send_ends(struct request *request, struct call *call);
 void message_withdraw(struct replay *replay, const struct request *request);
+/* `waiter` is the call that completes it, unless that did not wait for it. */
 void message_receive(struct replay *replay, struct track *track, const struct event *event,
-                     struct call *start);
+                     const struct request *request, struct call *waiter);
+void message_pair(struct replay *replay, const struct arrival *arrival);
 void message_end_release(struct replay *replay, struct message_end *end);
 void messages_forget(struct replay *replay);
+
+/* postings.c */
+struct posting *posting_open(struct replay *replay, const struct event *event);
+uint64_t posting_order(const struct posting *posting);
+void posting_close(struct replay *replay, struct posting *posting); /* takes null */
+/* Hands it to message_pair, now or later. */
+void postings_admit(struct replay *replay, const struct arrival *arrival);
+void postings_release_held(struct replay *replay);
+void postings_free(struct postings *postings); /* once all are closed */
 
 /* collectives.c */
 void collective_start(struct replay *replay, const struct track *track, struct request *request);

@@ -14,6 +14,7 @@ static void book(struct report *report, struct movement movement, struct call *c
             path = current->span.path;
         }
         current->is_staged |= path_is_staged(path);
+        current->moves_much |= movement.bytes >= EAGER_BYTES || movement.role == ROLE_COLLECTIVE;
         current->span.bytes += movement.bytes;
     }
     if (origin != NULL) {
@@ -33,13 +34,13 @@ void traffic_add(struct replay *replay, struct track *track, enum role role, uin
     }
 }
 
-void traffic_book(struct replay *replay, struct track *track)
+void traffic_book(struct replay *replay, struct track *track, size_t first_movement)
 {
-    for (size_t i = 0; i < track->movements.count; i++) {
+    for (size_t i = first_movement; i < track->movements.count; i++) {
         book(replay->report, track->movements.items[i], track->call);
         call_release(replay, track->movements.items[i].origin);
     }
-    track->movements.count = 0;
+    track->movements.count = first_movement;
 }
 
 void traffic_add_access(struct replay *replay, struct track *track, const struct event *event)

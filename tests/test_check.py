@@ -11,7 +11,7 @@ pytest.importorskip("otf2", reason="needs OTF2's Python binding (python3-otf2)")
 
 from made_trace import MadeTrace  # noqa: E402
 from otf2.enums import CollectiveOp as Op  # noqa: E402
-from otf2.enums import LockType, RmaSyncLevel  # noqa: E402
+from otf2.enums import LockType, Paradigm, RmaSyncLevel  # noqa: E402
 
 NO_ROOT = 2**32 - 1
 Story = Callable[[MadeTrace], None]
@@ -63,6 +63,27 @@ LOCK = (0, "rma_request_lock", "window", 1, 0, LockType.EXCLUSIVE)
 UNLOCK = (0, "rma_release_lock", "window", 1, 0)
 PUT = (0, "rma_put", "window", 1, 8, 3)
 COMPLETE = (0, "rma_op_complete_blocking", "window", 3)
+
+
+def call(rank: int, name: str, *inside: tuple[Any, ...]) -> list[tuple[Any, ...]]:
+    return [(rank, "enter", name), *inside, (rank, "leave", name)]
+
+
+def freed_receive(number: int, **wish: int) -> list[tuple[Any, ...]]:
+    return [(1, "mpi_irecv_request", number, {"communicator": 0, **wish}), *FREE]
+
+
+def with_a_callback(rank: int, ends: bool = True) -> list[tuple[Any, ...]]:
+    begin, end = collective(rank, Op.BCAST, 0)
+    inner = call(rank, "MPI_Barrier", *collective(rank, Op.BARRIER))
+    return call(rank, "MPI_Bcast", begin, *inner, *call(rank, "MPI_Wait"), *[end] * ends)
+
+
+def named_like_a_call(t):
+    region = t.define.region("MPI_Request_free", paradigm=Paradigm.USER)
+    t.add(1, "mpi_irecv_request", 6)
+    t.add(1, "enter", region)
+    t.add(1, "leave", region)
 
 
 def across_an_intercommunicator(t):
@@ -123,6 +144,43 @@ SOUND: dict[str, tuple[Story, str]] = {
         "0 messages",
     ),
     "freed": (script((1, "mpi_irecv_request", 5, {"tag": 7}), *FREE, SEND), "1 request left open"),
+    "freed, with wildcards that overlap": (
+        script(
+            *freed_receive(1, peer=0),
+            *freed_receive(2, tag=7),
+            *freed_receive(3, tag=9),
+            *[(0, "mpi_send", 1, "world", tag, 4) for tag in (7, 8, 9)],
+        ),
+        "3 requests left open",
+    ),
+    "cancelled and freed": (
+        script(ISEND, *call(0, "MPI_Cancel"), *call(0, "MPI_Request_free")),
+        "1 request left open",
+    ),
+    "exchange without a status": (
+        script(
+            *call(1, "MPI_Isendrecv", (1, "mpi_irecv_request", 5, {"peer": -2, "tag": 7})),
+            SEND,
+            (1, "mpi_request_cancelled", 5),
+        ),
+        "0 messages",
+    ),
+    "callbacks inside a collective": (
+        script(*with_a_callback(0), *with_a_callback(2)),
+        "4 collective calls",
+    ),
+    "error handlers that never return": (
+        script(*with_a_callback(0, ends=False), *with_a_callback(2, ends=False)),
+        "2 collective calls",
+    ),
+    "callbacks in MPI_Finalize": (
+        script(
+            *call(0, "MPI_Finalize", *call(0, "MPI_Send", SEND)),
+            *call(1, "MPI_Finalize", *call(1, "MPI_Recv", RECEIVE)),
+        ),
+        "1 message,",
+    ),
+    "window left to MPI_Finalize": (script(CREATE, *call(0, "MPI_Finalize")), "ok: "),
     "truncated, and overtaking another": (
         script(
             SEND,
@@ -166,6 +224,9 @@ ALWAYS_BROKEN: dict[str, Story] = {
         (0, "mpi_irecv_request", 1), (0, "mpi_isend_complete", 1)
     ),
     "a collective ends that did not begin": script(collective(0, Op.BARRIER)[1]),
+    "collective ends that did not": script(
+        *call(0, "MPI_Bcast", (0, "mpi_collective_begin"), *call(0, "a", collective(0, Op.SCAN)[1]))
+    ),
     "window 'table' has no rank 3": script(CREATE, (0, "rma_get", "window", 3, 8, 3), COMPLETE),
 }
 
@@ -190,6 +251,9 @@ BROKEN_IF_WHOLE: dict[str, Story] = {
     "receive request 5 never ends": script(*FREE, (1, "mpi_irecv_request", 5)),
     "collective request 5 never ends": script((0, "non_blocking_collective_request", 5)),
     "is sent but never received": script((1, "mpi_irecv_request", 5, {"tag": 8}), *FREE, SEND),
+    "receive request 6 never ends": named_like_a_call,
+    "sent but never received": script(*freed_receive(1, peer=0), SEND, SEND),
+    "tag 7 on communicator 'world' is sent": script(ISEND, *call(0, "MPI_Request_free")),
     "cancels a send that was received": script(ISEND, RECEIVE, (0, "mpi_request_cancelled", 5)),
     "on communicator 'pair', but rank 2 makes 0": script(*collective(0, Op.BARRIER)),
     "differ from those of": script(*collective(0, Op.BCAST, 0), *collective(2, Op.BCAST, 1)),
@@ -263,6 +327,16 @@ def test_many_problems_are_counted_and_names_stay_on_one_line(check):
     assert done.stdout.startswith("50 problems")
     assert len(done.stderr.splitlines()) == 21
     assert "\x1b" not in done.stderr
+
+
+def test_files_of_two_locations_in_each_others_place(build, check, tmp_path):
+    assert check(script(*call(1, "a"), *call(1, "a"))).returncode == 0
+    first, second = (tmp_path / f"trace/traces/{rank}.evt" for rank in (0, 1))
+    events = first.read_bytes()
+    second.rename(first)
+    second.write_bytes(events)
+    done = build.mpiferry("check", tmp_path / "trace")
+    assert_refused(done, "location 0 declares 2 events but holds 4")
 
 
 @pytest.fixture

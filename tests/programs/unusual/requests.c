@@ -181,6 +181,20 @@ CASE(buffered_sends_left_to_finalize)
     }
 }
 
+CASE_ON_REQUEST(many_in_flight)
+{
+    enum {
+        COUNT = 140000
+    };
+    for (int i = 0; i < COUNT && world_rank == 0; i++) {
+        MPI_Send(out, 1, MPI_INT, 1, 0, WORLD);
+    }
+    MPI_Barrier(WORLD);
+    for (int i = 0; i < COUNT && world_rank == 1; i++) {
+        MPI_Recv(in[0], 1, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+    }
+}
+
 CASE(part_of_a_type)
 {
     MPI_Datatype pair;

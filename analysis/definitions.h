@@ -32,11 +32,13 @@ struct location {
     OTF2_LocationGroupRef process_id;
     struct process *process;
     double clock_error; /* ticks; known once events are being read */
+    uint64_t events_read;
 };
 
 struct region {
     struct definition is;
     OTF2_Paradigm paradigm;
+    bool is_mpi_call;
 };
 
 struct source_line {
@@ -77,6 +79,7 @@ struct window {
 struct definitions {
     uint64_t ticks_per_second;
     uint64_t first_tick;
+    uint64_t tick_count;
     uint32_t rank_count;
     struct map strings, attributes, processes, locations, regions, groups, comms, windows;
     struct map source_lines, calling_contexts;
@@ -84,8 +87,9 @@ struct definitions {
     const char *flaw; /* why definitions_read failed, if OTF2 itself did not */
 };
 
-/* Takes all zeros. Fails on reaching `bound` records. */
-bool definitions_read(struct definitions *definitions, OTF2_Reader *reader, uint64_t bound);
+/* Takes all zeros. Fails on reaching `bound` records. `is_ours`: mpiferry wrote them. */
+bool definitions_read(struct definitions *definitions, OTF2_Reader *reader, uint64_t bound,
+                      bool is_ours);
 void definitions_free(struct definitions *definitions);
 
 /* Empty if it is not defined. */

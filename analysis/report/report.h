@@ -137,11 +137,13 @@ struct finding {
 
 struct report {
     const char *path;
-    struct archive archive; /* open if has_trace */
+    struct archive archive;      /* open if has_trace */
+    char summary_path[PATH_MAX]; /* if has_summary */
     bool has_trace;
     bool has_summary;
     bool is_foreign;
     bool has_gpu_activity;
+    bool has_forgotten; /* too much stayed open */
     bool has_gap[GAP_COUNT];
     char *mpi_version; /* these two may be null */
     char *staging_reason;

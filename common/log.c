@@ -2,13 +2,15 @@
 
 #include <errno.h>
 #include <stdarg.h>
+#include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 enum {
-    MOST_KINDS = 256,
-    MOST_ALIKE = 20
+    MOST_KINDS = 512,
+    MOST_ALIKE = 50
 };
 
 static int own_rank = -1;
@@ -18,16 +20,45 @@ void log_set_rank(int rank)
     own_rank = rank;
 }
 
-static void write_line(const char *label, int rank, const char *format, va_list arguments,
-                       const char *ending)
+/* A program that returns its errors may fail in a loop. Lines are alike if only numbers differ.
+ * Returns how many such there have been. */
+static unsigned count_alike(const char *line)
+{
+    static struct {
+        _Atomic uint64_t hash;
+        atomic_uint count;
+    } kinds[MOST_KINDS];
+    uint64_t hash = 1;
+    for (; *line != '\0'; line++) {
+        hash = *line >= '0' && *line <= '9' ? hash : hash * 31 + (unsigned char)*line;
+    }
+    size_t i = 0;
+    for (uint64_t found = 0;
+         i < MOST_KINDS - 1 && !atomic_compare_exchange_strong(&kinds[i].hash, &found, hash) &&
+         found != hash;
+         found = 0) {
+        i++;
+    }
+    return kinds[i].count > MOST_ALIKE ? MOST_ALIKE + 1 : ++kinds[i].count;
+}
+
+static void write_line(const char *label, int rank, const char *format, va_list arguments)
 {
     int saved_errno = errno;
     char line[8192];
     int used = rank < 0 ? snprintf(line, sizeof line, "mpiferry: %s", label)
                         : snprintf(line, sizeof line, "mpiferry: %srank %d: ", label, rank);
     vsnprintf(line + used, sizeof line - (size_t)used, format, arguments);
-    snprintf(line + strlen(line), sizeof line - strlen(line), "%s", ending);
+    unsigned count = rank >= 0 ? count_alike(line) : 0;
+    if (count > MOST_ALIKE) {
+        errno = saved_errno;
+        return;
+    }
     size_t length = strlen(line);
+    if (count == MOST_ALIKE) {
+        snprintf(line + length, sizeof line - length, " (no more lines like this one are shown)");
+        length = strlen(line);
+    }
     /* Users' text must neither break the line nor steer the terminal. */
     for (size_t i = 0; i < length; i++) {
         if ((unsigned char)line[i] < ' ' || line[i] == 0x7f) {
@@ -40,37 +71,11 @@ static void write_line(const char *label, int rank, const char *format, va_list 
     errno = saved_errno;
 }
 
-/* A program that returns its errors may fail in a loop. Lines count as alike by their format. */
-static unsigned count_alike(const char *format)
-{
-    static struct {
-        _Atomic(const char *) format;
-        atomic_uint count;
-    } kinds[MOST_KINDS];
-    for (size_t i = 0; i < MOST_KINDS; i++) {
-        const char *found = NULL;
-        if (atomic_compare_exchange_strong(&kinds[i].format, &found, format) || found == format) {
-            return kinds[i].count > MOST_ALIKE ? kinds[i].count : kinds[i].count++;
-        }
-    }
-    return 0;
-}
-
-static void write_rare_line(const char *label, const char *format, va_list arguments)
-{
-    unsigned before = own_rank >= 0 ? count_alike(format) : 0;
-    if (before < MOST_ALIKE) {
-        write_line(label, own_rank, format, arguments, "");
-    } else if (before == MOST_ALIKE) {
-        write_line(label, own_rank, format, arguments, " (no more lines like this one are shown)");
-    }
-}
-
 void log_note(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    write_line("", -1, format, arguments, "");
+    write_line("", -1, format, arguments);
     va_end(arguments);
 }
 
@@ -78,7 +83,7 @@ void log_warning(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    write_rare_line("warning: ", format, arguments);
+    write_line("warning: ", own_rank, format, arguments);
     va_end(arguments);
 }
 
@@ -86,6 +91,6 @@ void log_error(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    write_rare_line("error: ", format, arguments);
+    write_line("error: ", own_rank, format, arguments);
     va_end(arguments);
 }

@@ -6,7 +6,7 @@
 
 #define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 
-/* Warnings and errors name the rank from here on, and those of a kind stop after 21. */
+/* Warnings and errors name the rank from here on, and those of a kind stop after 50. */
 void log_set_rank(int rank);
 
 void log_note(const char *format, ...) PRINTF_LIKE(1);

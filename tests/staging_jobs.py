@@ -18,13 +18,17 @@ PYTHON = Path(os.environ.get("TEST_PYTHON", sys.executable))
 PLAIN_PATH = ["--short-cuts", "off"]
 
 
-def run_verified(job: Job, program: str | Path, *arguments: Word, **options: Any) -> Result:
-    """Each case named must report success, and the layer must have had nothing to warn of."""
+def run_verified(
+    job: Job, program: str | Path, *arguments: Word, warns: str = "", **options: Any
+) -> Result:
+    """Each case named must report success. The layer must warn of `warns`, and of nothing else."""
     result = job.run(program, *arguments, **options)
     finished = re.findall(r"^ok (\w+)$", result.rank_stdout[0], re.MULTILINE)
     named = [word for word in map(str, arguments) if word.isidentifier()]
     assert not isinstance(program, str) or not named or finished == named, str(result)
-    assert not re.search(r"^mpiferry.*(warning|error)", result.stderr, re.MULTILINE), str(result)
+    complaints = re.findall(r"^mpiferry.*(?:warning|error).*", result.stderr, re.MULTILINE)
+    assert bool(complaints) == bool(warns), str(result)
+    assert all(warns in line for line in complaints), str(result)
     verify(job.build, result.trace)
     return result
 

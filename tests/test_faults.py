@@ -62,7 +62,7 @@ def test_the_scenes_take_every_path(any_job):
 def test_the_first_call_of_each_function_fails(any_job):
     scenes = "ring,shared_irregular,withdrawn,shared_swap,mapped_grid,mailbox,file_without_context"
     trials = run_trials(any_job, *FAMILIES, "--calls=1", "--warmth=warm", f"--scene={scenes}")
-    assert {"cuPointerGetAttributes", "cuStreamWriteValue32", "cuCtxPopCurrent"} <= set(trials)
+    assert {"cuPointerGetAttributes", "cuLaunchKernel", "cuCtxPopCurrent"} <= set(trials)
 
 
 def test_a_ring_that_the_driver_cannot_describe_is_not_made_again_and_again(any_job):

@@ -50,3 +50,14 @@ def test_mpi4py_on_arrays_from_the_driver(job):
 @pytest.mark.parametrize("library", ["cupy", "numba", "torch"])
 def test_mpi4py_on_arrays_of(job, library):
     run_python(job, library, library)
+
+
+@pytest.mark.parametrize("library", ["driver", pytest.param("cupy", marks=pytest.mark.gpu)])
+def test_python_need_not_wait_for_its_arrays_and_sees_the_variables(job, library):
+    variables = require_mpi4py(job, *{library} - {"driver"})
+    variables |= {"CUDA_SIM_DELAY_US": "100000", "JULIA_MPI_HAS_CUDA": "mine"}
+    script = ROOT / "tests/programs/queued_arrays.py"
+    result = run_verified(job, PYTHON, script, library, env=variables)
+    assert result.rank_stdout == ["0 wrong 1 mine\n"] * 2
+    careless = job.run(PYTHON, script, library, env=variables, flags=["--sync", "none"])
+    assert not all(printed.startswith("0 wrong") for printed in careless.rank_stdout)

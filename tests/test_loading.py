@@ -32,14 +32,15 @@ def test_the_library_brings_no_mpi_cuda_or_unwinder_along(job):
     assert not loaded & {"libmpi", "libmpich", "libcuda", "libcudart", "libunwind"}
 
 
-def test_the_library_exports_only_mpi_names(job):
+def test_the_library_exports_mpi_names_and_two_hooks(job):
     if shutil.which("nm") is None:
         pytest.skip("nm is not installed")
     listing = subprocess.check_output(["nm", "-D", "--defined-only", job.library], text=True)
     names = {line.split()[-1] for line in listing.splitlines()}
     assert "MPI_Send" in names
     assert not {"MPI_Get_version", "MPI_Abi_get_version"} & names
-    assert [name for name in names if not name.upper().startswith(("MPI", "PMPI"))] == []
+    others = {name for name in names if not name.upper().startswith(("MPI", "PMPI"))}
+    assert others == {"__asan_default_options", "__gmon_start__"}
 
 
 @pytest.mark.cuda
@@ -185,6 +186,20 @@ def test_sessions_that_outlive_the_world(job):
         pytest.skip("this MPI cannot use sessions in this way")
     on_all = run_verified(job, "sessions_only", "--holders=2")
     assert calls_of(on_all, "MPI_Sendrecv") == 2 * 2
-    on_one = job.run("sessions_only", "--holders=1", check=False)
-    assert on_one.returncode != 0
-    assert "a session is open at MPI_Finalize on this rank, but not on all" in on_one.stderr
+    on_one = run_verified(job, "sessions_only", "--holders=1")
+    assert calls_of(on_one, "MPI_Sendrecv") == 2  # the recording ends with the world
+
+
+@pytest.mark.cuda
+def test_a_session_on_one_rank_from_before_the_world(job):
+    if job.run("sessions_only", "--uneven=1", "--memory=host", layer=None, check=False).returncode:
+        pytest.skip("this MPI cannot use sessions in this way")
+    assert calls_of(run_verified(job, "sessions_only", "--uneven=1"), "MPI_Sendrecv") == 3
+
+
+@pytest.mark.cuda
+def test_sessions_that_never_join(job):
+    if job.run("sessions_only", "--idle=1", "--memory=host", layer=None, check=False).returncode:
+        pytest.skip("this MPI cannot use sessions in this way")
+    assert calls_of(run_verified(job, "sessions_only", "--idle=1", ranks=1), "MPI_Pack") == 1
+    assert job.run("sessions_only", "--idle=1").stderr.count("nothing has been recorded") == 1

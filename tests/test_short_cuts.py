@@ -3,6 +3,8 @@
 A job is dear on a real GPU, so each runs many cases. There MPS is as the host has it.
 """
 
+import re
+
 import pytest
 from harness import Job, Result, Variables, Word
 from staging_jobs import paths_of, run_verified, run_with_reports
@@ -45,6 +47,13 @@ def run(job: Job, mps: Variables, *arguments: Word, **options: object) -> Result
     return run_verified(job, "short_cuts", *arguments, *sizes, env={**ON, **mps}, **options)
 
 
+def paths_counted(result: Result) -> set[str]:
+    """From the closing lines, for jobs whose trace is missing or unsound."""
+    line = re.search(r"messages by short cuts: (.*)", result.stderr)
+    assert line, str(result)
+    return set(re.findall(r"[1-9]\d* (\w+)", line[1]))
+
+
 @with_and_without_mps
 @pytest.mark.parametrize("flags", [[], TINY_RINGS], ids=["roomy", "tiny"])
 def test_random_traffic(job, mps, flags):
@@ -63,7 +72,8 @@ def test_random_traffic_in_threads(job, mps):
 def test_without_recording(any_job):
     """Also has the case whose trace cannot be sound: MPICH 5 hides its truncations."""
     arguments = ["a_truncated_message_is_no_descriptor", "random_traffic", "--seed=7"]
-    any_job.run("short_cuts", *arguments, flags=["--record", "off"], env=ON | MPS)
+    result = any_job.run("short_cuts", *arguments, flags=["--record", "off"], env=ON | MPS)
+    assert paths_counted(result) == ALL_THREE
 
 
 @pytest.mark.sim
@@ -76,7 +86,8 @@ def test_ranks_on_different_gpus(any_job):
 @with_and_without_mps
 def test_lookalikes_and_other_forms(job, mps):
     of_mpi_4 = ["waitall_takes_partitions_and_persistent_collectives"] if job.mpi == "mpich" else []
-    assert paths_of(run(job, mps, *LOOKALIKES, *FORMS, *WAITS, *of_mpi_4)) >= ALL_THREE
+    result = run(job, mps, *LOOKALIKES, *FORMS, *WAITS, *of_mpi_4, warns="every length")
+    assert paths_of(result) >= ALL_THREE
 
 
 @with_and_without_mps
@@ -86,7 +97,8 @@ def test_withdrawn_offers(job, mps):
 
 
 def test_sends_that_are_never_completed_still_arrive(any_job):
-    any_job.run("short_cuts", "the_sender_finalizes_first", "--forget=1", env=ON)
+    result = any_job.run("short_cuts", "the_sender_finalizes_first", "--forget=1", env=ON)
+    assert paths_of(result) >= {"mapped", "ring"}
 
 
 @with_and_without_mps
@@ -95,11 +107,12 @@ def test_memory_and_contexts_come_and_go(any_job, mps):
 
 
 def test_a_receiver_may_reset_and_go_on_with_host_memory(any_job):
-    any_job.run("short_cuts", "the_receiver_resets_and_goes_on_with_host_memory", env=ON)
+    result = any_job.run("short_cuts", "the_receiver_resets_and_goes_on_with_host_memory", env=ON)
+    assert paths_of(result) >= ALL_THREE
 
 
 def test_one_rank_makes_communicators_in_a_callback(job):
-    job.run("short_cuts", "one_rank_makes_communicators_in_a_callback", env=ON)
+    assert "shared" in paths_of(run(job, {}, "one_rank_makes_communicators_in_a_callback"))
 
 
 def test_receives_that_were_posted_before_cuda_was_loaded(job):
@@ -111,7 +124,8 @@ def test_receives_that_were_posted_before_cuda_was_loaded(job):
 @pytest.mark.parametrize("devices", [1, 2])
 def test_no_cuda_call_fails_and_no_other_gpu_is_touched(any_job, devices):
     arguments = ["random_traffic", "--rounds=20", *LIFETIMES[:2], f"--devices={devices}", SMALLER]
-    _, seen = run_with_reports(any_job, "short_cuts", *arguments, env=ON | MPS)
+    result, seen = run_with_reports(any_job, "short_cuts", *arguments, env=ON | MPS)
+    assert paths_of(result) >= ALL_THREE
     assert [report["failed_calls"] for report in seen] == [0, 0]
     assert [sum(report["contexts_made"]) for report in seen] == [1, 1]
 
@@ -120,12 +134,14 @@ def test_no_cuda_call_fails_and_no_other_gpu_is_touched(any_job, devices):
 @pytest.mark.parametrize("function", ["cuIpcGetMemHandle", "cuIpcOpenMemHandle"])
 def test_where_nothing_can_be_mapped_the_shared_ring_serves(any_job, function):
     failing = {**MPS, "CUDA_SIM_FAIL": f"{function}:1+"}
-    assert paths_of(run(any_job, failing, *FORMS)) & ALL_THREE == {"shared"}
+    result = run(any_job, failing, *FORMS, warns="so its messages pass through host memory")
+    assert paths_of(result) & ALL_THREE == {"shared"}
 
 
 @pytest.mark.sim
 def test_withdrawn_offers_stop_at_the_limit(any_job):
-    run(any_job, MPS, "withdrawn_offers_do_not_pile_up", flags=TINY_RINGS)
+    result = run(any_job, MPS, "withdrawn_offers_do_not_pile_up", flags=TINY_RINGS)
+    assert paths_of(result) >= {"mapped", "pageable"}
 
 
 @pytest.mark.alone
@@ -145,4 +161,49 @@ def test_a_hundred_gibibytes_come_back(any_job):
     """The simulated ones are small, and as much too large for the limits."""
     is_real = any_job.build.driver == "gpu"
     size, flags = (1 << 30, []) if is_real else (5 << 20, TINY_RINGS)
-    run(any_job, {}, "freed_memory_comes_back", f"--bytes={size}", flags=flags, timeout=550)
+    result = run(any_job, {}, "freed_memory_comes_back", f"--bytes={size}", flags=flags, timeout=550)
+    assert paths_of(result) == {"direct", "pageable"}  # too large for any short cut
+
+
+@with_and_without_mps
+@pytest.mark.threads
+def test_threads_that_probe_are_told_true_counts(job, mps):
+    result = run(job, mps, "threads_probe_one_envelope", "--threads=4", f"--seed={1 + len(mps)}")
+    assert paths_of(result) >= {"shared", "mapped"}
+
+
+@with_and_without_mps
+def test_a_receive_writes_only_its_message_and_not_late(job, mps):
+    cases = ["counts_overstate_their_buffers", "a_receive_that_is_left_open_is_not_written_later"]
+    assert paths_of(run(job, mps, *cases, f"--seed={1 + len(mps)}")) >= ALL_THREE
+
+
+@pytest.fixture(params=["as-it-is", pytest.param("12.4", marks=pytest.mark.sim)])
+def driver(request, build):
+    """Variables for each rank. A driver before 12.5 cannot be asked whether a context is idle."""
+    old = {"LD_LIBRARY_PATH": f"{build.path}/sim/12.4:{build.environment().get('LD_LIBRARY_PATH')}"}
+    return dict.fromkeys(range(2), old if request.param == "12.4" else {})
+
+
+def test_the_programs_own_cuda_work_is_left_alone(any_job, driver):
+    cases = [
+        "a_capture_survives",
+        "the_program_maps_new_memory_with_no_call_between",
+        "a_window_comes_and_goes_beside_a_kernel",
+    ]
+    assert paths_of(run(any_job, {}, *cases, rank_env=driver)) >= ALL_THREE
+
+
+@pytest.mark.alone
+def test_the_program_gets_its_memory_back_at_once(any_job, driver):
+    cases = ["freed_memory_is_free_with_no_call_between", "the_ring_gives_way_to_an_allocation"]
+    small = {rank: {**own, "CUDA_SIM_MEMORY_MIB": "1024"} for rank, own in driver.items()}
+    assert paths_of(run(any_job, {}, *cases, rank_env=small)) >= ALL_THREE
+
+
+@pytest.mark.alone
+@with_and_without_mps
+def test_messages_pass_a_kernel_that_fills_the_gpu(any_job, mps):
+    result = run(any_job, mps, "a_kernel_fills_the_gpu_until_messages_have_passed")
+    assert paths_of(result) >= ALL_THREE
+    assert "kernels left no room on a GPU" in result.stderr

@@ -39,7 +39,7 @@ static struct lineage lineage_of(const struct communicator_call *making, struct 
     struct lineage lineage = {.key = hash_number(making->call.function, (uint64_t)making->tag),
                               .parent = TRACE_NO_ID,
                               .is_for_streams = making->for_streams,
-                              .is_nested = making->call.nested};
+                              .is_nested = making->call.is_internal};
     if (making->unrelated) {
         /* The two sides may use different functions, and only their leaders a tag. */
         lineage.key =
@@ -137,7 +137,7 @@ int on_comm_free(struct communicator_call *freeing)
     if (freeing->made == NULL) {
         return call_invoke(call);
     }
-    if (call->nested) {
+    if (call->is_internal) {
         return hold_puts_off((uintptr_t)*freeing->made, free_comm) ? leave_for_later(call)
                                                                    : call_invoke(call);
     }
@@ -163,7 +163,7 @@ int on_comm_set_name(struct communicator_call *naming)
 {
     struct comm *comm = NULL;
     int error = call_invoke(&naming->call);
-    if (error == MPI_SUCCESS && trace_is_on && !naming->call.nested && naming->label != NULL &&
+    if (error == MPI_SUCCESS && trace_is_on && !naming->call.is_internal && naming->label != NULL &&
         comm_find(naming->call.comm, &comm) == MPI_SUCCESS && comm != NULL &&
         comm->trace_id != TRACE_NO_ID) {
         trace_name_comm(comm->trace_id, naming->label);

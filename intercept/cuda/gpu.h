@@ -112,7 +112,8 @@ struct gpu_totals {
     uint64_t downloaded; /* bytes */
     uint64_t uploaded;
     uint64_t copies;
-    uint64_t pinned; /* bytes that the pool holds */
+    uint64_t pinned;        /* bytes that the pool holds */
+    uint64_t cancellations; /* of kernels that found no room */
 };
 
 struct gpu_totals gpu_totals(void);

@@ -72,7 +72,7 @@ enum kind {
 };
 
 enum {
-    MEASURING_PATIENCE_MS = 200,
+    SHORT_PATIENCE_MS = 200,
     NS_PER_MS = 1000 * 1000
 };
 
@@ -167,7 +167,7 @@ static inline struct before begin_call(enum kind kind, uintptr_t first, uintptr_
     } else if (kind == CREATES_CONTEXT) {
         before.makes_context = loads_kernels && !driver_is_layers_call() && driver_is_loaded();
     } else if (kind == MEASURES) {
-        await_releases(false, MEASURING_PATIENCE_MS);
+        await_releases(false, SHORT_PATIENCE_MS);
     }
     return before;
 }
@@ -231,6 +231,7 @@ INTERPOSED(DEFINE_INTERPOSER)
     static CUresult on_##name(CUdeviceptr *address, CUipcMemHandle handle, unsigned flags)         \
     {                                                                                              \
         __typeof__(on_##name) *original = original_##name;                                         \
+        await_releases(false, SHORT_PATIENCE_MS);                                                  \
         CUresult result = original(address, handle, flags);                                        \
         if (result == CUDA_ERROR_ALREADY_MAPPED) {                                                 \
             interpose_await_unmapping();                                                           \

@@ -20,6 +20,13 @@ struct launched {
     _Atomic uint32_t *signal;
 };
 
+static _Atomic uint64_t cancellations;
+
+uint64_t launch_cancellations(void)
+{
+    return cancellations;
+}
+
 static struct bounce *take_bounce(struct gpu_lane *lane, size_t size)
 {
     return gpu_bounce_take((struct memory){.context = lane->context}, size);
@@ -140,12 +147,11 @@ static bool cancel_unless_running(struct gpu_lane *lane, struct bounce *bounce)
     struct lane_launches *launches = &lane->launches;
     bool is_running;
     bool is_sound = ask_if_running(lane, bounce, &is_running);
-    if (!is_sound || is_running) {
+    if (!is_sound || is_running ||
+        driver.cuStreamQuery(lane->streams[ENGINE_COMPUTE].handle) != CUDA_ERROR_NOT_READY) {
         return is_sound;
     }
-    LOG_WARNING_ONCE("the program's kernels leave no room on GPU %d, so copies go round them "
-                     "through host memory, which is slower",
-                     lane->context->device);
+    cancellations++;
     launches->is_stalled = launches->was_stalled = true;
     launches->is_set_up = false;
     bounce->bytes[0] = LAUNCH_CANCELLED >> LAUNCH_CANCEL_BYTE * 8;
@@ -178,10 +184,16 @@ static CUresult poll_kernels(struct gpu_lane *lane, uint64_t patience)
     return result;
 }
 
+static uint32_t finished_so_far(const struct lane_launches *launches)
+{
+    return launches->finished ? *launches->finished : 0;
+}
+
 static bool await_or_cancel(struct gpu_lane *lane)
 {
     struct lane_launches *launches = &lane->launches;
     while (!launches->is_stalled) {
+        uint32_t finished = finished_so_far(launches);
         CUresult result =
             launches->is_queued
                 ? poll_kernels(lane, launches->was_stalled ? PATIENCE_AFTER_STALL_NS : PATIENCE_NS)
@@ -189,6 +201,9 @@ static bool await_or_cancel(struct gpu_lane *lane)
         if (result != CUDA_ERROR_NOT_READY) {
             launches->was_stalled = false;
             return driver_succeeded("cuStreamQuery", result);
+        }
+        if (finished != finished_so_far(launches)) {
+            continue;
         }
         struct bounce *bounce = take_bounce(lane, sizeof(struct launch_state));
         bool is_sound = bounce && cancel_unless_running(lane, bounce);

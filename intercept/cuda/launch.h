@@ -20,6 +20,8 @@ bool launch_start(struct gpu_lane *lane, CUfunction kernel, unsigned columns, un
 /* Until the work of the lane's launches is done, one way or the other. */
 bool launch_await(struct gpu_lane *lane);
 
+uint64_t launch_cancellations(void);
+
 /* Drops what has been noted. This one needs no visit. */
 void launch_forget(struct gpu_lane *lane);
 

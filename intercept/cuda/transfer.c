@@ -85,6 +85,9 @@ void gpu_upload(struct gpu_batch *batch, struct memory memory, const struct stre
 
 struct gpu_totals gpu_totals(void)
 {
-    return (struct gpu_totals){
-        .downloaded = downloaded, .uploaded = uploaded, .copies = copies, .pinned = pinned_total()};
+    return (struct gpu_totals){.downloaded = downloaded,
+                               .uploaded = uploaded,
+                               .copies = copies,
+                               .pinned = pinned_total(),
+                               .cancellations = launch_cancellations()};
 }

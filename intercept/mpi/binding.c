@@ -14,6 +14,7 @@ enum {
 
 /* The loader's lock guards these. */
 static struct map originals;
+static const void *redirected_landmark;
 static bool has_seen_stand_in;
 
 static uint64_t key_of(const struct object *mpi, const char *name)
@@ -82,10 +83,19 @@ static bool may_be_stand_in(const struct object *object)
            object_function(object, LANDMARK) == NULL && !object_imports(object, "PMPI_");
 }
 
+static bool is_redirected(const struct object *object, void *newcomer)
+{
+    return object->base != ((const struct object *)newcomer)->base && redirected_landmark != NULL &&
+           object_function(object, LANDMARK) == redirected_landmark;
+}
+
 void binding_notice_library(const struct object *object, size_t new_objects)
 {
-    if (object_function(object, LANDMARK) != NULL && pmpi.Init == NULL) {
+    /* Only the first, since one MPI may be made of calls to another. */
+    if (object_function(object, LANDMARK) != NULL && pmpi.Init == NULL &&
+        !objects_visit(SIZE_MAX, is_redirected, (void *)object)) {
         redirect_all(object, new_objects);
+        redirected_landmark = object_function(object, LANDMARK);
     }
     has_seen_stand_in |= may_be_stand_in(object);
 }

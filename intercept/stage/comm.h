@@ -14,7 +14,7 @@ struct lineage {
     uint64_t key;
     uint32_t parent;      /* its id in the trace */
     bool is_for_streams;  /* so it may receive in calls that the layer does not see */
-    bool is_nested;       /* made inside another call, so not recorded */
+    bool is_nested;       /* made by the MPI or a tool inside another call, so not recorded */
     bool is_numbered;     /* its key is unique already */
     struct comm *counter; /* the parent, if it counts those that are made alike */
 };

@@ -6,6 +6,7 @@
 #include "intercept/cuda/gpu.h"
 #include "intercept/stage/layer.h"
 #include "intercept/stage/shortcut/node.h"
+#include "intercept/stage/shortcut/parcel.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>
@@ -16,6 +17,10 @@ enum {
     UPLOADED,
     COPIES,
     PINNED,
+    CANCELLATIONS,
+    BY_SHARED,
+    BY_MAPPED,
+    BY_RING,
     SUM_COUNT
 };
 
@@ -43,6 +48,10 @@ static void print(const uint64_t *sums, const char *staging, const char *result)
              layer.size == 1 ? "" : "s", on_host, size_text(sums[MEMORY_MANAGED]).text,
              size_text(sums[MEMORY_DEVICE]).text);
     log_note("staging %s", staging);
+    if (sums[BY_SHARED] + sums[BY_MAPPED] + sums[BY_RING] != 0) {
+        log_note("messages by short cuts: %" PRIu64 " shared, %" PRIu64 " mapped, %" PRIu64 " ring",
+                 sums[BY_SHARED], sums[BY_MAPPED], sums[BY_RING]);
+    }
     if (sums[COPIES] != 0 && node.obstacle != NULL) {
         log_note("no short cuts between the ranks of a node: %s", node.obstacle);
     }
@@ -50,6 +59,11 @@ static void print(const uint64_t *sums, const char *staging, const char *result)
         log_note("staged %s down and %s up in %" PRIu64 " %s, with %s of pinned memory",
                  size_text(sums[DOWNLOADED]).text, size_text(sums[UPLOADED]).text, sums[COPIES],
                  sums[COPIES] == 1 ? "copy" : "copies", size_text(sums[PINNED]).text);
+    }
+    if (sums[CANCELLATIONS] != 0) {
+        log_note("kernels left no room on a GPU %" PRIu64
+                 " time%s, so copies within it passed through host memory",
+                 sums[CANCELLATIONS], sums[CANCELLATIONS] == 1 ? "" : "s");
     }
     if (result[0] != '\0') {
         log_note("%s", result);
@@ -62,7 +76,11 @@ void tally_report(const char *staging, const char *result)
     uint64_t own[SUM_COUNT] = {[DOWNLOADED] = gpu.downloaded,
                                [UPLOADED] = gpu.uploaded,
                                [COPIES] = gpu.copies,
-                               [PINNED] = gpu.pinned};
+                               [PINNED] = gpu.pinned,
+                               [CANCELLATIONS] = gpu.cancellations,
+                               [BY_SHARED] = parcels_made(PATH_SHARED),
+                               [BY_MAPPED] = parcels_made(PATH_MAPPED),
+                               [BY_RING] = parcels_made(PATH_RING)};
     for (int kind = 0; kind < MEMORY_KIND_COUNT; kind++) {
         own[kind] = bytes_by_kind[kind];
     }

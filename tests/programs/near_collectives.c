@@ -147,6 +147,69 @@ CASE(an_operation_that_the_type_lacks)
     CHECK_AND_FREE(flags);
 }
 
+/* Keeps most of the shared ring full, or lets go of it. */
+static void crowd_the_ring(struct buffer cargo, int *in_flight, bool is_wanted)
+{
+    enum {
+        PARTS = 30
+    };
+    static MPI_Request sends[PARTS];
+    int bytes = (int)(cargo.size / 2 / PARTS);
+    for (; is_wanted && *in_flight < PARTS; ++*in_flight) {
+        MPI_Isend(cargo.data + (size_t)*in_flight * bytes, bytes, MPI_BYTE, next_rank, 0,
+                  MPI_COMM_WORLD, &sends[*in_flight]);
+    }
+    for (int i = 0; !is_wanted && i < *in_flight; i++) {
+        MPI_Recv(cargo.data + cargo.size / 2, bytes, MPI_BYTE, previous_rank, 0, MPI_COMM_WORLD,
+                 MPI_STATUS_IGNORE);
+    }
+    if (!is_wanted) {
+        MPI_Waitall(*in_flight, sends, MPI_STATUSES_IGNORE);
+        *in_flight = 0;
+    }
+}
+
+/* A property test: between the calls come reductions on the host, and messages that fill the ring.
+ */
+CASE_ON_REQUEST(a_sum_has_the_same_bits_every_time)
+{
+    enum {
+        COUNT = 20000
+    };
+    static double numbers[COUNT], sums[COUNT];
+    shared = (struct random){(uint64_t)option_number("seed", 1)};
+    own = (struct random){shared.state + 1 + (uint64_t)world_rank};
+    for (int i = 0; i < COUNT; i++) {
+        numbers[i] = (double)random_next(&own) / 3 / (double)(1 + random_next(&own) % 1000);
+    }
+    struct buffer out = buffer_new(world_rank == 1 ? HOST : DEVICE, sizeof numbers, 1);
+    struct buffer in = buffer_new(DEVICE, sizeof numbers, 2),
+                  cargo = buffer_new(MANAGED, 1 << 20, 3);
+    memcpy(out.model, numbers, sizeof numbers);
+    buffer_store(out);
+    int in_flight = 0;
+    for (int call = 0; call < option_number("draws", 30); call++) {
+        check_note("call %d", call);
+        for (int i = random_one_in(&shared, 2) ? random_between(&shared, 1, 9) : 0; i > 0; i--) {
+            MPI_Allreduce(numbers, sums, COUNT, i % 2 ? MPI_DOUBLE : MPI_INT64_T,
+                          i % 2 ? MPI_SUM : MPI_MAX, MPI_COMM_WORLD);
+        }
+        crowd_the_ring(cargo, &in_flight, random_one_in(&shared, 2));
+        memory_copy(DEVICE, in.data, numbers, sizeof numbers);
+        MPI_Allreduce(random_one_in(&shared, 3) ? MPI_IN_PLACE : out.data, in.data, COUNT,
+                      MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+        if (call == 0) {
+            buffer_load(in);
+            MPI_Bcast(in.model, COUNT, MPI_DOUBLE, 0, MPI_COMM_WORLD);
+        }
+        CHECK_BUFFER(in);
+    }
+    crowd_the_ring(cargo, &in_flight, false);
+    buffer_free(out);
+    buffer_free(in);
+    buffer_free(cargo);
+}
+
 int main(int argc, char **argv)
 {
     return cases_main(argc, argv, MPI_THREAD_SINGLE);

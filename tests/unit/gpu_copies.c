@@ -128,7 +128,7 @@ static void each_face_of_a_cube_takes_one_operation(void)
         struct stretch stretch = bytes_at(cube, (size_t)128 * 128 * 8);
         EXPECT(layout_finish(&builder, face, stride, 0, &stretch.layout));
         expect_round_trip(stretch);
-        EXPECT_EQUAL(queued_operations(), 2 * (thin + 1));
+        EXPECT_EQUAL(queued_operations(), 2 * (thin + 1) + 1); /* once, the launches' state */
         EXPECT_EQUAL(sim_calls("cuLaunchKernel"), 2);
     }
 }
@@ -140,14 +140,14 @@ static void launches_do_not_grow_with_the_pieces(void)
     struct stretch few = scattered(device, 100);
     struct stretch many = scattered(device, 60000);
     expect_round_trip(few);
-    EXPECT_EQUAL(queued_operations(), 3); /* with the upload of the layout */
+    EXPECT_EQUAL(queued_operations(), 4); /* with the uploads of the layout and the state */
     expect_round_trip(many);
     expect_round_trip(few);
     uint64_t before = queued_operations();
     expect_round_trip(many);
     expect_round_trip(few);
     EXPECT_EQUAL(queued_operations() - before, 4);
-    EXPECT(before <= 10);
+    EXPECT(before <= 11);
 }
 
 static void a_long_stretch_passes_the_relay_in_parts(void)

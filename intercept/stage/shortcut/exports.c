@@ -1,5 +1,6 @@
 #include "intercept/stage/shortcut/exports.h"
 
+#include "common/log.h"
 #include "common/settings.h"
 #include "intercept/cuda/allocation.h"
 #include "intercept/stage/shortcut/node.h"
@@ -124,6 +125,10 @@ static int add(struct gpu_allocation allocation, struct memory memory, bool is_r
     if (export >= 0) {
         struct gpu_offer offer = gpu_offer(memory, allocation.start, allocation.size);
         node.board->exports[export] = offer;
+        if (!offer.is_made) {
+            LOG_WARNING_ONCE("cannot share this rank's GPU memory with others, so its messages "
+                             "pass through host memory");
+        }
         entries[export] = (struct entry){.standing = offer.is_made ? CURRENT : UNEXPORTABLE,
                                          .allocation = allocation,
                                          .cost = offer.is_made ? cost : 0};

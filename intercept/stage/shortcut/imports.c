@@ -138,7 +138,8 @@ void imports_tend(struct memory near)
     for (int i = 0; i < node.count; i++) {
         struct board *board = node.ranks[i].board;
         struct guest *guest = board != NULL ? &board->guests[node.self] : NULL;
-        if (guest != NULL && guest->has_asked) {
+        /* After a free, what is asked for may be gone. */
+        if (guest != NULL && guest->has_asked && board->freed_at == 0) {
             pthread_mutex_lock(&lock);
             guest->has_asked = false;
             if (!answer(i, guest, near)) {

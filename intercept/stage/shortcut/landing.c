@@ -246,7 +246,7 @@ bool landing_close(struct landing *landing, MPI_Status *status, int error, struc
         return false;
     }
     struct destination to = landing->to;
-
+    to.is_written = !landing_is_in_spare(landing) && to.staging == NULL;
     if (!landing->is_fetched) {
         to.room = outcome.happened ? to.room : 0;
         pickup_fetch(&landing->pickup, &to, batch);

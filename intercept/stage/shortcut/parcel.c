@@ -17,10 +17,18 @@ enum {
     USUAL_OFFERS = 64
 };
 
+static uint64_t made[PATH_COUNT]; /* under the sender's lock */
+
+uint64_t parcels_made(enum path path)
+{
+    return made[path];
+}
+
 static void point_card(struct parcel *parcel, enum path path, int place, uint64_t offset)
 {
     struct slot_card *card = parcel->slot->card;
     parcel->path = path;
+    made[path]++;
     card->path = (uint8_t)path;
     card->place = (uint32_t)place;
     card->offset = offset;

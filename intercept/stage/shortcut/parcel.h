@@ -29,6 +29,8 @@ struct parcel {
 struct parcel *parcel_new(const struct label *label, struct memory memory, struct stretch data,
                           bool blocking);
 
+uint64_t parcels_made(enum path path);
+
 /* What the MPI is to send. */
 struct operand parcel_descriptor(const struct parcel *parcel);
 

@@ -200,7 +200,8 @@ static void release(struct gpu_sequel *sequel)
 
 void pickup_fetch(struct pickup *pickup, const struct destination *to, struct gpu_batch *batch)
 {
-    uint64_t bytes = bytes_delivered(pickup->bytes, to->room);
+    uint64_t bytes = to->is_written ? smaller(pickup->bytes, to->room)
+                                    : bytes_delivered(pickup->bytes, to->room);
     enum slot_state state = claim(pickup);
     pickup->path = state == SLOT_SPILLED ? PATH_PAGEABLE : pickup->card->path;
     if (state == SLOT_SHARED) {

@@ -21,6 +21,8 @@ struct destination {
     struct staging *staging; /* null: they belong in `host` itself */
     char *host;              /* bytes in a row: the program's, or the stand-in's */
     uint64_t room;
+    bool is_written; /* a descriptor lies in it, so even a message that is too long must replace
+                        that */
 };
 
 /* Each fills in the pickup if there is a live slot for this rank: the one with this ticket, or

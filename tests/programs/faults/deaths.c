@@ -85,7 +85,7 @@ CASE_ON_REQUEST(the_receiver_dies_with_a_claimed_offer)
 {
     struct piece piece = warm_piece(DEVICE);
     MPI_Request request;
-    pid_t receiver = doom(1, "cuMemcpyDtoDAsync");
+    pid_t receiver = doom(1, "cuLaunchKernel");
     if (world_rank == 1) {
         MPI_Recv(FROM_PREVIOUS(piece, 0), MPI_STATUS_IGNORE);
         FAIL("the receiver lives");

@@ -1,6 +1,7 @@
 /* What a window of device memory is, and what can be done with it. For three ranks or more. */
 #include "tests/programs/shared_memory/shared_memory.h"
 
+#include <limits.h>
 #include <stdio.h>
 
 /* Odd, so that contiguous parts are not aligned. The first rank has none. */
@@ -103,30 +104,35 @@ CASE(host_memory_is_left_to_the_mpi)
     MPI_Win_free(&window.handle);
 }
 
+#if MPI_VERSION >= 4
+#define WIDEST(function) function##_c
+static const MPI_Aint wide_unit = (MPI_Aint)1 << 33;
+#else
+#define WIDEST(function) function
+static const int wide_unit = INT_MAX;
+#endif
+
 CASE(large_counts)
 {
-#if MPI_VERSION >= 4
     use_own_gpu();
     MPI_Info info;
     MPI_Info_create(&info);
     MPI_Info_set(info, "mpiferry_memory", "device");
-    const MPI_Aint wide_unit = (MPI_Aint)1 << 33;
     for (int is_shared = 0; is_shared < 2; is_shared++) {
         struct device_window window;
-        (is_shared ? MPI_Win_allocate_shared_c : MPI_Win_allocate_c)(
+        (is_shared ? WIDEST(MPI_Win_allocate_shared) : WIDEST(MPI_Win_allocate))(
             64, wide_unit, info, MPI_COMM_WORLD, &window.base, &window.handle);
         fill(window.base, 64, (uint64_t)world_rank);
         publish(window);
         MPI_Aint size;
-        MPI_Aint unit;
+        __typeof__(+wide_unit) unit;
         char *base;
-        MPI_Win_shared_query_c(window.handle, next_rank, &size, &unit, &base);
+        WIDEST(MPI_Win_shared_query)(window.handle, next_rank, &size, &unit, &base);
         CHECK(size == 64 && unit == wide_unit);
         CHECK_EQUAL(kernel_count_wrong(base, 64, (uint64_t)next_rank), 0);
         MPI_Win_free(&window.handle);
     }
     MPI_Info_free(&info);
-#endif
 }
 
 /* Each part is a counter and then data. */

@@ -3,11 +3,12 @@
 
 #include <string.h>
 
-/* The layer looks for freed memory at short intervals, and only the simulated driver frees and
- * allocates within one. */
+/* The layer learns of a free on a thread of its own, and only the simulated driver frees and
+ * allocates before that has woken. */
 static void let_the_free_show(void)
 {
-    usleep(1000);
+    size_t available, total;
+    CHECK_CUDA(cuMemGetInfo(&available, &total));
 }
 
 /* By then no rank is still asked to map memory that has been freed, which would be a failed call.

@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     MOST_COMMS = 3,
@@ -67,6 +68,13 @@ static void check_envelope(const struct traffic *traffic, const struct message *
     CHECK_EQUAL(bytes_in(status), message->send.bytes);
 }
 
+/* Where the MPI drops a message that is too long, a short cut may deliver what fits. */
+static bool is_written_on_host(struct piece piece)
+{
+    struct buffer buffer = piece.buffer;
+    return buffer.kind <= PINNED && memcmp(buffer.data, buffer.model, buffer.size) != 0;
+}
+
 /* The status is null for a request that was freed. */
 static void check_end(const struct traffic *traffic, const struct transfer *transfer,
                       const MPI_Status *status)
@@ -86,7 +94,7 @@ static void check_end(const struct traffic *traffic, const struct transfer *tran
     }
     if (!is_truncated(message)) {
         piece_expect(transfer->piece, message->send.bytes, message->seed);
-    } else if (truncation_keeps_what_fits) {
+    } else if (truncation_keeps_what_fits || is_written_on_host(transfer->piece)) {
         piece_expect(transfer->piece, message->receive.bytes, message->seed);
     }
     CHECK_BUFFER(transfer->piece.buffer);

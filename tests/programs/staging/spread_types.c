@@ -2,6 +2,7 @@
 #include "tests/programs/staging/staging.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     MOST_FIELDS = 12
@@ -152,4 +153,59 @@ CASE_ON_REQUEST(a_type_spans_two_devices)
         fields[device] = buffer_new(DEVICE, SMALL, device);
     }
     try_shapes_and_free(fields, 2);
+}
+
+/* Not with MPI_BOTTOM, and with the odd member anywhere among the others. */
+CASE(a_type_counts_from_a_member_of_another_kind)
+{
+    static char low[40];
+    char high[40];
+    for (int trial = 0; trial < 4; trial++) {
+        bool is_even = trial % 2;
+        struct buffer middle = buffer_new(chosen_kind(), 40, world_rank),
+                      other = buffer_new(chosen_kind(), 40, 9);
+        char *members[] = {trial < 2 ? low : other.data, trial < 2 ? middle.data : high,
+                           trial < 2 ? high : middle.data};
+        MPI_Aint places[3];
+        for (int i = 0; i < 3; i++) {
+            places[i] = (MPI_Aint)((uintptr_t)members[i] - (uintptr_t)members[is_even]);
+        }
+        memset(low, 1, sizeof low);
+        memset(high, 2, sizeof high);
+        MPI_Datatype type;
+        MPI_Type_create_hindexed_block(3, 40, places, MPI_BYTE, &type);
+        MPI_Type_commit(&type);
+        struct buffer in = buffer_new(HOST, 120, 0);
+        MPI_Sendrecv(members[is_even], 1, type, next_rank, 0, in.data, 120, MPI_BYTE, previous_rank,
+                     0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        memset(in.model, 1, 40);
+        memset(in.model + 40, 2, 80);
+        buffer_expect(in, trial < 2 ? 40 : 80, 40, previous_rank);
+        buffer_expect(in, 0, trial < 2 ? 0 : 40, 9);
+        CHECK_AND_FREE(in);
+        MPI_Type_free(&type);
+        buffer_free(middle);
+        buffer_free(other);
+    }
+}
+
+/* The second element lies in another array. */
+CASE(an_extent_leads_to_another_kind)
+{
+    char on_stack[40];
+    struct buffer second = buffer_new(chosen_kind(), 40, world_rank), in = buffer_new(HOST, 80, 0);
+    memset(on_stack, 3, sizeof on_stack);
+    MPI_Datatype row, leaping;
+    MPI_Type_contiguous(40, MPI_BYTE, &row);
+    MPI_Type_create_resized(row, 0, (MPI_Aint)((uintptr_t)second.data - (uintptr_t)on_stack),
+                            &leaping);
+    MPI_Type_commit(&leaping);
+    MPI_Sendrecv(on_stack, 2, leaping, next_rank, 0, in.data, 80, MPI_BYTE, previous_rank, 0,
+                 MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    memset(in.model, 3, 40);
+    buffer_expect(in, 40, 40, previous_rank);
+    CHECK_AND_FREE(in);
+    MPI_Type_free(&row);
+    MPI_Type_free(&leaping);
+    buffer_free(second);
 }

@@ -3,8 +3,11 @@
 #include "tests/programs/support/kernel_arguments.h"
 #include "tests/programs/support/memory.h"
 
+#include <unistd.h>
+
 static const char ptx[] = {
 #include "test_kernels.h"
+
     0};
 
 static struct {
@@ -75,11 +78,23 @@ unsigned kernel_count_wrong(const void *bytes, size_t size, uint64_t seed)
     return *loaded.wrong;
 }
 
-void spin_start(CUstream stream)
+static void spin(CUstream stream, unsigned blocks, unsigned threads)
 {
     kernels_load();
     *loaded.flags = (struct spin_flags){0, 0};
-    launch(&loaded.spin, 1, 1, stream, &(struct spin_argument){loaded.flags, 20000000000});
+    launch(&loaded.spin, blocks, threads, stream,
+           &(struct spin_argument){loaded.flags, 20000000000});
+}
+
+void spin_start(CUstream stream)
+{
+    spin(stream, 1, 1);
+}
+
+void spin_start_filling(CUstream stream)
+{
+    spin(stream, 600, 1024);
+    usleep(20 * 1000); /* until it has its room */
 }
 
 void spin_stop(CUstream stream)

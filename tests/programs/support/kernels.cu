@@ -3,6 +3,10 @@
 
 extern "C" __global__ void test_spin(struct spin_argument argument)
 {
+    /* One thread keeps its warp's room, and more would crowd the bus. */
+    if (threadIdx.x % 32 != 0) {
+        return;
+    }
     long long start = clock64();
     while (!(argument.flags && argument.flags->released)) {
         if (clock64() - start > argument.ticks) {

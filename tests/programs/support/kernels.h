@@ -19,6 +19,7 @@ unsigned kernel_count_wrong(const void *bytes, size_t size, uint64_t seed);
 /* One kernel that runs until spin_stop. Nothing may be freed meanwhile: that would wait for it.
  * spin_stop fails the test if the kernel gave up first, after about 20 seconds. */
 void spin_start(CUstream stream);
+void spin_start_filling(CUstream stream); /* it leaves no room for another */
 void spin_stop(CUstream stream);
 
 /* A stream that does not synchronise with the default one. */

@@ -12,6 +12,12 @@ CASE(refused_sends)
     FAILS(MPI_Send(values, 1, MPI_INT, world_size, 0, comm));
     FAILS(MPI_Send(values, 1, MPI_INT, next_rank, -5, comm));
     FAILS(MPI_Send(values, -1, MPI_INT, next_rank, 0, comm));
+    FAILS(MPI_Send(NULL, 1, MPI_INT, next_rank, 0, comm));
+    FAILS(MPI_Sendrecv(values, 1, MPI_INT, next_rank, 0, &values[1], 1, MPI_INT, world_size, 0,
+                       comm, MPI_STATUS_IGNORE));
+    if (IS_MPICH_4_0) {
+        FAILS(MPI_Bsend(values, 1, MPI_INT, next_rank, 0, comm));
+    }
     FAILS(MPI_Isend(values, 1, MPI_INT, next_rank, -5, comm, &request));
 }
 
@@ -52,7 +58,10 @@ CASE(collective_refused_on_one_rank)
 {
     MPI_Comm comm = own_world();
     if (world_rank == 0) {
+        MPI_Request request;
         FAILS(MPI_Bcast(values, -1, MPI_INT, 0, comm));
+        FAILS(MPI_Allreduce(values, &values[2], 1, MPI_DOUBLE, MPI_BAND, comm));
+        FAILS(MPI_Iallreduce(values, &values[1], 1, MPI_INT, MPI_OP_NULL, comm, &request));
     }
     MPI_Bcast(values, 1, MPI_INT, 0, comm);
 }

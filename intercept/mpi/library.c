@@ -13,6 +13,7 @@
 struct mpi_functions pmpi;
 static void *library;
 static struct object library_object;
+static struct object implementation; /* another object, if the library only passes calls on */
 
 typedef ARRAY_OF(char *) name_list;
 
@@ -95,14 +96,14 @@ bool library_holds(const void *address)
 #ifdef OPEN_MPI
     static THREAD_LOCAL const void *last_in_component;
     struct object object;
-    if (!object_holds(&library_object, address) && address != last_in_component) {
+    if (!object_holds(&implementation, address) && address != last_in_component) {
         bool is_component = object_at(address, &object) && strstr(object.path, "mca_") != NULL;
         last_in_component = is_component ? address : last_in_component;
         return is_component;
     }
     return true;
 #else
-    return object_holds(&library_object, address);
+    return object_holds(&implementation, address);
 #endif
 }
 
@@ -150,6 +151,7 @@ void library_find(void)
     refuse_the_wrong_mpi();
 #define FIND_FUNCTION(name, symbol) pmpi.name = (__typeof__(pmpi.name))library_function(#symbol);
     EACH_MPI_FUNCTION(FIND_FUNCTION)
+    object_at((const void *)pmpi.Init, &implementation);
 #define FIND_OBJECT(name) mpi_objects.name = find_object(#name);
     EACH_MPI_OBJECT(FIND_OBJECT)
     dlerror(); /* what the MPI lacks is no error of the program's */

@@ -50,7 +50,7 @@ CASE_ON_REQUEST(very_many_freed_receives)
         MPI_Request_free(&request);
     }
     for (int i = 0; i < count; i++) {
-        MPI_Ssend(&i, 1, MPI_INT, world_rank, 0, MPI_COMM_WORLD);
+        MPI_Send(&i, 1, MPI_INT, world_rank, 0, MPI_COMM_WORLD);
         ((int *)in.model)[i] = i;
     }
     MPI_Barrier(MPI_COMM_WORLD);

@@ -112,6 +112,13 @@ def test_a_post_counts_only_for_its_own_epoch(job, flavor, flags):
     run_verified(job, "windows", *cases, f"--window={flavor}", ranks=3, flags=flags)
 
 
+@each_path
+def test_accesses_that_mix_kinds_of_memory(job, flags):
+    cases = ["every_call_reaches_host_memory_and_two_contexts", "mixed_accumulates_lose_no_update"]
+    cases += ["a_mixed_accumulate_of_padded_pairs"]
+    run_verified(job, "windows", *cases, flags=flags)
+
+
 @each_flavor
 def test_gpu_origins_with_a_host_window(job, flavor):
     cases = [
@@ -158,6 +165,7 @@ def test_threads(job, flags):
 def test_sync_device_covers_the_window(any_job):
     cases = ["a_fence_waits_for_the_kernels_that_write_the_window"]
     cases += ["the_gpu_is_reset_once_its_memory_is_detached"]
+    cases += ["a_fence_waits_for_every_context_with_memory_attached"]
     run_verified(any_job, "windows", *cases, flags=["--sync", "device"])
 
 
@@ -185,7 +193,7 @@ def test_bad_calls_fail_and_touch_nothing(job, flavor, flags):
     cases = ["accesses_outside_the_window", "accesses_outside_an_epoch", "bad_arguments"]
     if "dynamic" in flavor:
         cases += ["detached_memory_is_out_of_range"]
-        cases += ["one_access_may_not_reach_into_gpu_and_host_memory"]
+        cases += ["a_mixed_access_with_one_byte_out_of_range"]
         cause = "reaches outside the memory that rank 1 has attached"
     else:
         cases += ["epochs_out_of_turn", "a_rank_without_memory_has_no_byte_in_range"]
@@ -206,7 +214,8 @@ def test_a_failure_at_the_target_reaches_the_origin(any_job, flags):
 
 @pytest.mark.sim
 def test_two_gpus(any_job):
-    run_verified(any_job, "windows", "the_origin_is_on_another_gpu")
+    cases = ["the_origin_is_on_another_gpu", "a_row_of_bytes_reaches_from_one_gpu_into_another"]
+    run_verified(any_job, "windows", *cases)
 
 
 @pytest.mark.sim

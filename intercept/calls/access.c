@@ -1,5 +1,6 @@
 #include "intercept/calls/access.h"
 
+#include "intercept/calls/access_split.h"
 #include "intercept/onesided/carry.h"
 #include "intercept/onesided/mailbox.h"
 #include "intercept/onesided/pending.h"
@@ -230,20 +231,25 @@ static void confirm_completion(const struct attempt *attempt)
 }
 
 /* Only a passive epoch lets the layer complete accesses early. */
-static int lighten(struct attempt *attempt)
+static int complete_early(const struct attempt *attempt)
 {
     struct window *window = attempt->window;
     int rank = attempt->access->rank;
-    if (!window_has_rank(window, rank) || !window_is_locked(window, rank) ||
-        !pending_is_heavy(window)) {
-        return MPI_SUCCESS;
-    }
     uint64_t mark = pending_mark(window);
     int error = pmpi.Win_flush(rank, window->handle);
     if (error == MPI_SUCCESS && !pending_complete(window, rank, mark, attempt->call)) {
         return call_fail(attempt->call, MPI_ERR_OTHER);
     }
     return error;
+}
+
+static int lighten(const struct attempt *attempt)
+{
+    struct window *window = attempt->window;
+    int rank = attempt->access->rank;
+    bool is_due =
+        window_has_rank(window, rank) && window_is_locked(window, rank) && pending_is_heavy(window);
+    return is_due ? complete_early(attempt) : MPI_SUCCESS;
 }
 
 static int pass_on_and_keep(struct attempt *attempt)
@@ -294,6 +300,15 @@ static int pass_on(struct attempt *attempt)
     return is_kept ? pass_on_and_keep(attempt) : call_invoke(attempt->call);
 }
 
+static int carry_in_parts(struct attempt *attempt, struct access_uses uses)
+{
+    int error = access_split(attempt->access, uses, attempt->call);
+    if (error == MPI_SUCCESS && attempt->call->request != NULL && attempt->window->has_passed_on) {
+        error = complete_early(attempt);
+    }
+    return error == MPI_SUCCESS ? finish_carried(attempt) : error;
+}
+
 int on_access(struct access_call *made)
 {
     struct call *call = &made->call;
@@ -327,6 +342,9 @@ int on_access(struct access_call *made)
     if (carry_is_wanted(window, access->rank)) {
         struct access_uses uses = {&plan.send, &plan.receive, &attempt.compare};
         error = carry(window, access, uses, call);
+        if (error == CARRY_MIXED) {
+            return carry_in_parts(&attempt, uses);
+        }
         if (error != CARRY_DECLINED) {
             return error == MPI_SUCCESS ? finish_carried(&attempt) : call_fail(call, error);
         }

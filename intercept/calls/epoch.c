@@ -31,7 +31,12 @@ static int refuse(struct epoch_call *epoch, const struct window *window, const c
 /* Before others may see the window, the program's work on it must have ended. */
 static bool meet_own_memory(const struct window *window, const struct call *call)
 {
-    return window->ferry == NULL || memory_meet(call, ferry_own_memory(window->ferry));
+    bool is_met = true;
+    struct memory memory;
+    for (size_t i = 0; window->ferry != NULL && ferry_own_memory(window->ferry, i, &memory); i++) {
+        is_met &= memory_meet(call, memory);
+    }
+    return is_met;
 }
 
 enum mpi_part {

@@ -133,10 +133,7 @@ static int error_of(enum verdict verdict, const struct access *access)
                   (uint64_t)access->displacement, access->rank);
         return MPI_ERR_RMA_RANGE;
     case VERDICT_MIXED:
-        log_error("an access reaches from one GPU's memory into other memory of rank %d; access "
-                  "the two parts apart",
-                  access->rank);
-        return MPI_ERR_RMA_RANGE;
+        return CARRY_MIXED;
     default:
         return MPI_ERR_OTHER;
     }
@@ -174,7 +171,7 @@ static int carry_out(struct window *window, const struct access *access, const s
     }
     enum verdict verdict =
         send_by_mail(ferry, access->rank, order, shifted(order->target, address));
-    if (verdict != VERDICT_FOR_MPI) {
+    if (verdict != VERDICT_FOR_MPI && verdict != VERDICT_MIXED) {
         call_took(call, PATH_MAILBOX);
     }
     return error_of(verdict, access);

@@ -7,12 +7,15 @@
 
 /* The target is host memory of a dynamic window, which is for the MPI to reach. */
 #define CARRY_DECLINED (-1)
+/* The target spans kinds of memory, and nothing has been touched. */
+#define CARRY_MIXED (-2)
 
 /* False if the access is surely the MPI's. */
 bool carry_is_wanted(const struct window *window, int rank);
 
-/* Returns MPI_SUCCESS, CARRY_DECLINED or, after logging the cause, an error class that is yet to be
- * raised. The access is complete at the next ferry_await, or at once if the call has a request. */
+/* Returns MPI_SUCCESS, one of those two or, after logging the cause, an error class that is yet to
+ * be raised. The access is complete at the next ferry_await, or at once if the call has a request.
+ */
 int carry(struct window *window, const struct access *access, struct access_uses uses,
           struct call *call);
 

@@ -272,9 +272,7 @@ int ferry_attach(struct ferry *ferry, MPI_Win window, const struct exposure *att
     layer_lock(&ferry->mutex);
     int error =
         ferry->service.near->has_gpu_memory ? MPI_SUCCESS : announce_gpu_memory(ferry, window);
-    if (error == MPI_SUCCESS && (error = expose(ferry, &prepared)) == MPI_SUCCESS) {
-        ferry->own.memory = prepared.memory;
-    }
+    error = error == MPI_SUCCESS ? expose(ferry, &prepared) : error;
     layer_unlock(&ferry->mutex);
     return error;
 }
@@ -285,10 +283,6 @@ bool ferry_detach(struct ferry *ferry, const void *base)
     layer_lock(&ferry->mutex);
     pthread_mutex_lock(&ferry->service.mutex);
     bool was_on_gpu = memory_is_on_gpu(regions_remove(regions, (uintptr_t)base).memory);
-    if (was_on_gpu) {
-        /* The program may now end that memory's context. */
-        ferry->own.memory = regions_gpu_memory(regions);
-    }
     pthread_mutex_unlock(&ferry->service.mutex);
     layer_unlock(&ferry->mutex);
     return was_on_gpu;
@@ -300,10 +294,18 @@ bool ferry_has_gpu_memory(const struct ferry *ferry, int rank)
     return near != NULL ? near->has_gpu_memory : ferry->service.far->has_gpu_memory[rank] != 0;
 }
 
-struct memory ferry_own_memory(struct ferry *ferry)
+bool ferry_own_memory(struct ferry *ferry, size_t index, struct memory *memory)
 {
+    if (!ferry->own.is_dynamic) {
+        *memory = ferry->own.memory;
+        return index == 0;
+    }
+    const struct regions *regions = &ferry->service.regions;
     layer_lock(&ferry->mutex);
-    struct memory memory = ferry->own.memory;
+    bool exists = index < regions->contexts.count;
+    /* The program may end a context once its memory is detached. */
+    bool is_attached = exists && regions->contexts.items[index].regions > 0;
+    *memory = is_attached ? regions->contexts.items[index].memory : (struct memory){.device = -1};
     layer_unlock(&ferry->mutex);
-    return memory;
+    return exists;
 }

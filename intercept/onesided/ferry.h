@@ -80,7 +80,8 @@ bool ferry_detach(struct ferry *ferry, const void *base);
 /* Of a dynamic window: whether the rank has ever attached any. Costs no message. */
 bool ferry_has_gpu_memory(const struct ferry *ferry, int rank);
 
-/* The window's memory, or some of the GPU memory that is attached. */
-struct memory ferry_own_memory(struct ferry *ferry);
+/* The window's memory or, from index 0 on, that of each context with any attached. False past the
+ * last. */
+bool ferry_own_memory(struct ferry *ferry, size_t index, struct memory *memory);
 
 #endif

@@ -6,13 +6,6 @@
 
 #include <inttypes.h>
 
-enum side {
-    TARGET,
-    ORIGIN,
-    RESULT,
-    COMPARE
-};
-
 static int refuse(int error, const char *why)
 {
     log_error("%s", why);
@@ -69,9 +62,9 @@ static int check_fit(uint64_t bytes, uint64_t room, const char *receiver)
 
 static int choose_elements(struct order *order)
 {
-    const struct datatype *target = order->held[TARGET];
+    const struct datatype *target = order->held[SIDE_TARGET];
     struct reduction element = element_of(target->element);
-    for (int side = ORIGIN; side <= RESULT && element.size != 0; side++) {
+    for (int side = SIDE_ORIGIN; side <= SIDE_RESULT && element.size != 0; side++) {
         const struct datatype *type = order->held[side];
         if (type != NULL && type->facts.size != 0 && type->element != target->element) {
             struct reduction other = element_of(type->element);
@@ -121,15 +114,15 @@ static int choose_reduction(struct order *order, const struct access *access)
 
 static int measure_all(struct order *order, const struct access *access, struct access_uses uses)
 {
-    int error = measure(&access->target, &order->held[TARGET], &order->target);
+    int error = measure(&access->target, &order->held[SIDE_TARGET], &order->target);
     if (error == MPI_SUCCESS) {
-        error = locate(uses.origin, &access->origin, &order->held[ORIGIN], &order->origin);
+        error = locate(uses.origin, &access->origin, &order->held[SIDE_ORIGIN], &order->origin);
     }
     if (error == MPI_SUCCESS) {
-        error = locate(uses.result, &access->result, &order->held[RESULT], &order->result);
+        error = locate(uses.result, &access->result, &order->held[SIDE_RESULT], &order->result);
     }
     if (error == MPI_SUCCESS) {
-        error = locate(uses.compare, &access->compare, &order->held[COMPARE], &order->compare);
+        error = locate(uses.compare, &access->compare, &order->held[SIDE_COMPARE], &order->compare);
     }
     return error;
 }

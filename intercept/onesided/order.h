@@ -7,6 +7,14 @@
 #include "intercept/onesided/reduction.h"
 #include "intercept/stage/datatype.h"
 
+enum side {
+    SIDE_TARGET,
+    SIDE_ORIGIN,
+    SIDE_RESULT,
+    SIDE_COMPARE,
+    SIDE_COUNT
+};
+
 struct order {
     struct reduction reduction;
     bool fetches;
@@ -14,7 +22,7 @@ struct order {
     struct place result; /* as long as the target, if it fetches */
     struct place compare;
     struct stretch target; /* from a displacement of 0 */
-    struct datatype *held[4];
+    struct datatype *held[SIDE_COUNT];
 };
 
 /* Returns MPI_SUCCESS or, after logging the cause, an error class. Clear the order either way. */

@@ -83,22 +83,6 @@ CASE(one_access_reaches_into_two_allocations)
     buffer_free(out);
 }
 
-CASE_ON_REQUEST(one_access_may_not_reach_into_gpu_and_host_memory)
-{
-    MPI_Win win = open_locked();
-    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
-    struct buffer parts[] = {buffer_new(HOST, 8, 2), buffer_new(DEVICE, 8, 3)};
-    MPI_Aint places[] = {attach(win, parts[0].data, 8), attach(win, parts[1].data, 8)};
-    MPI_Datatype both;
-    MPI_Type_create_hindexed_block(2, 1, places, MPI_AINT, &both);
-    MPI_Type_commit(&both);
-    CHECK_CLASS(MPI_Put(places, 2, MPI_AINT, next_rank, 0, 1, both, win), MPI_ERR_RMA_RANGE);
-    MPI_Type_free(&both);
-    close_locked(win);
-    CHECK_AND_FREE(parts[0]);
-    CHECK_AND_FREE(parts[1]);
-}
-
 CASE_ON_REQUEST(detached_memory_is_out_of_range)
 {
     MPI_Win win = open_locked();

@@ -102,14 +102,28 @@ def test_far_mailboxes_that_move_only_during_mpi_calls(job):
 
 
 @pytest.mark.smoke
-@pytest.mark.parametrize(
-    ("flavor", "flags"),
-    [("create", []), ("create", ["--off-node"]), ("dynamic", [])],
-    ids=["near", "far", "dynamic"],
-)
+@each_path
+@each_flavor
 def test_a_post_counts_only_for_its_own_epoch(job, flavor, flags):
     cases = ["an_early_post_ends_no_other_epoch", "an_early_post_is_kept_for_its_epoch"]
-    run_verified(job, "windows", *cases, f"--window={flavor}", ranks=3, flags=flags)
+    run_verified(job, "windows", *cases, flavor, ranks=3, flags=flags)
+
+
+@each_path
+@pytest.mark.parametrize("env", [{}, BY_MESSAGES], ids=["usual", "by-messages"])
+def test_an_access_before_the_first_attach(job, flags, env):
+    case = "an_access_is_called_before_the_first_attach"
+    run_verified(job, "windows", case, ranks=3, flags=flags, env=env)
+
+
+def test_many_windows_share_what_is_hidden(job):
+    count = 1100 if job.mpi == "mpich" else 100  # only MPICH runs out of communicators
+    run_verified(job, "windows", "many_windows_at_once", f"--windows={count}", flags=["--off-node"])
+
+
+def test_the_cost_of_a_region_does_not_grow_with_their_number(any_job):
+    case = "ten_times_the_regions_take_about_ten_times_as_long"
+    assert any_job.run("windows", case, ranks=1, flags=["--record", "off"]).stdout == f"ok {case}\n"
 
 
 @each_path
@@ -142,6 +156,8 @@ def test_open_mpis_osc_ucx(job):
     # A region that it does not find gets its key from the heap, which must be used to show that.
     dynamic = ["large_accumulates_lose_no_update", *["one_access_reaches_into_two_allocations"] * 2]
     run_verified(job, "windows", case, *dynamic, "--rounds=3", env=variables)
+    on_host = ["--memory=host", "--origin=host", "--window=dynamic"]
+    run_verified(job, "windows", "one_of_each", *on_host, env=variables)
 
 
 @each_path

@@ -339,7 +339,7 @@ int on_access(struct access_call *made)
     if (error != MPI_SUCCESS) {
         return error;
     }
-    if (carry_is_wanted(window, access->rank)) {
+    if (carry_is_wanted(window, access)) {
         struct access_uses uses = {&plan.send, &plan.receive, &attempt.compare};
         error = carry(window, access, uses, call);
         if (error == CARRY_MIXED) {

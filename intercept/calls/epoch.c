@@ -86,6 +86,7 @@ int on_fence(struct epoch_call *fence)
     bool sound = meet_own_memory(window, call);
     int error = complete_accesses(window, call, EVERY_TARGET, WITH_MPI, &sound);
     if (error == MPI_SUCCESS) {
+        window->fence_was_barrier = window->fenced && (fence->assertions & MPI_MODE_NOPRECEDE) == 0;
         window->fenced = (fence->assertions & MPI_MODE_NOSUCCEED) == 0;
         entry_note_fence(window);
     }
@@ -103,13 +104,12 @@ static void record_party(const struct window *window, const struct party *party)
 }
 
 /* MPICH's start takes any rank's post for the one it awaits, even a post for a later epoch, and
- * then hangs or ends another origin's epoch. So it is told to send none where the layer's counts
- * are in reach: beyond the node that takes a helper, which a dynamic window need not have. */
+ * then hangs or ends another origin's epoch. So it is told to send none where the layer has counts.
+ */
 static bool layer_matches_posts(const struct window *window)
 {
 #ifdef MPICH
-    return window->stands_in ||
-           (window->ferry != NULL && window->ferry->far_window == MPI_WIN_NULL);
+    return window->ferry != NULL;
 #else
     (void)window;
     return false;
@@ -161,12 +161,12 @@ int on_start_epoch(struct epoch_call *start)
     if (window == NULL || window->started.open || window->locks > 0) {
         return refuse(start, window, "MPI_Win_start is called while an access epoch is open");
     }
-    bool awaits_posts = layer_matches_posts(window) && (start->assertions & MPI_MODE_NOCHECK) == 0;
+    bool is_unchecked = (start->assertions & MPI_MODE_NOCHECK) != 0;
     int error = open_party(start, window, &window->started);
     if (window->started.open) {
         window->fenced = false;
         mark_started(window, true);
-        entry_note_start(window, awaits_posts);
+        entry_note_start(window, is_unchecked, layer_matches_posts(window));
     }
     return error;
 }

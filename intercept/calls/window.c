@@ -47,13 +47,15 @@ static void end_in_trace(struct window *window)
 }
 
 /* At the job's end. The program's windows are left to the MPI, but one of ours could abort it. */
+static void abandon_window(struct window *window)
+{
+    end_in_trace(window);
+    ferry_close(window->ferry);
+}
+
 static void abandon_windows(void)
 {
-    for (struct window *window; (window = window_first()) != NULL;) {
-        end_in_trace(window);
-        ferry_close(window->ferry);
-        window_unregister(window);
-    }
+    windows_unregister_all(abandon_window);
 }
 
 static void record_creation(struct window *window, const struct call *call)
@@ -73,55 +75,31 @@ static void drop(struct window **window)
     window_release(*window);
 }
 
-/* Collective. Gives the window a ferry if it holds GPU memory that is staged, or may come to. */
-static int choose_ferry(struct window *window, const struct window_call *creation,
-                        struct memory memory)
+/* Collective. Whether the window holds GPU memory that is staged, or may come to. */
+static bool needs_ferry(const struct window *window, const struct exposure *own)
 {
-    bool is_dynamic = creation->flavor == MPI_WIN_FLAVOR_DYNAMIC;
-    if (!layer.staging) {
-        return MPI_SUCCESS;
+    if (own->is_dynamic) {
+        return (staged_for_any(&layer.staged) & window->families) != 0;
     }
-    int is_needed = is_dynamic ? (staged_for_any(&layer.staged) & window->families) != 0
-                               : policy_stages(window->families, memory, creation->base);
-    MPI_Comm comm = creation->call.comm;
-    int error = is_dynamic ? MPI_SUCCESS
-                           : pmpi.Allreduce(MPI_IN_PLACE, &is_needed, 1, MPI_INT, MPI_MAX, comm);
-    if (error != MPI_SUCCESS || !is_needed) {
-        return error;
-    }
-    struct exposure own = {creation->base, creation->size, creation->unit,
-                           memory,         is_dynamic,     NULL};
-    window->stands_in = !is_dynamic;
-    error = ferry_create(comm, &own, &window->ferry);
-    return error == MPI_SUCCESS ? error : call_fail(&creation->call, error);
+    return layer.staging && comm_holds_for_any(window->comm, policy_stages(window->families,
+                                                                           own->memory, own->base));
 }
 
 /* Collective. The MPI cannot take such a window, whatever it makes of other GPU memory, so it is
- * the layer's even if nothing is staged. */
-static int allocate_if_wished(struct window *window, const struct window_call *creation,
-                              struct memory_wish *wish)
+ * the layer's even if nothing is staged. An error class is yet to be raised. */
+static int allocate_if_wished(struct window *window, struct memory_wish *wish, struct exposure *own)
 {
     int error = memory_wish_agree(wish, window->comm);
     if (error == MPI_SUCCESS && wish->is_layers) {
         error = allotment_create(wish, window->comm, &window->allotment);
     }
-    if (error != MPI_SUCCESS || !wish->is_layers) {
-        return error == MPI_SUCCESS ? error : call_fail(&creation->call, error);
+    if (window->allotment != NULL) {
+        const struct gpu_mapping *parts = window->allotment->parts;
+        own->base = parts[window->comm->rank].address;
+        own->memory = parts[window->comm->rank].memory;
+        own->parts = wish->is_shared ? parts : NULL;
     }
-    const struct gpu_mapping *parts = window->allotment->parts;
-    struct exposure own = {.base = parts[window->comm->rank].address,
-                           .size = wish->size,
-                           .unit = wish->unit,
-                           .memory = parts[window->comm->rank].memory,
-                           .parts = wish->is_shared ? parts : NULL};
-    error = ferry_create(creation->call.comm, &own, &window->ferry);
-    if (error != MPI_SUCCESS) {
-        allotment_undo(window->allotment, window->comm);
-        return call_fail(&creation->call, error);
-    }
-    window->stands_in = true;
-    *(void **)creation->base = own.base;
-    return MPI_SUCCESS;
+    return error;
 }
 
 static int make_in_mpi(struct window *window, struct window_call *creation)
@@ -137,6 +115,39 @@ static int make_in_mpi(struct window *window, struct window_call *creation)
 static bool allocates(const struct window_call *creation)
 {
     return creation->flavor == MPI_WIN_FLAVOR_ALLOCATE || creation->flavor == MPI_WIN_FLAVOR_SHARED;
+}
+
+/* Collective. Leaves the handle null if it fails; an error has been raised. */
+static int make(struct window *window, struct window_call *creation, struct memory_wish *wish,
+                struct memory memory)
+{
+    bool is_dynamic = creation->flavor == MPI_WIN_FLAVOR_DYNAMIC;
+    struct exposure own = {creation->base, creation->size, creation->unit,
+                           memory,         is_dynamic,     NULL};
+    int error = allocates(creation) ? allocate_if_wished(window, wish, &own) : MPI_SUCCESS;
+    if (error != MPI_SUCCESS) {
+        return call_fail(&creation->call, error);
+    }
+    bool has_ferry = allocates(creation) ? window->allotment != NULL : needs_ferry(window, &own);
+    window->stands_in = has_ferry && !is_dynamic;
+    error = make_in_mpi(window, creation);
+    if (error != MPI_SUCCESS || *creation->made == MPI_WIN_NULL) {
+        return error;
+    }
+    /* After the MPI's window, whose making may fail on some ranks alone. */
+    error = has_ferry ? ferry_create(window->comm, &own, &window->ferry) : MPI_SUCCESS;
+    if (error != MPI_SUCCESS) {
+        pmpi.Win_free(creation->made);
+        if (window->allotment != NULL) {
+            allotment_undo(window->allotment, window->comm);
+        }
+        return call_fail(&creation->call, error);
+    }
+    if (window->allotment != NULL) {
+        *(void **)creation->base = own.base;
+    }
+    window->handle = *creation->made;
+    return MPI_SUCCESS;
 }
 
 static struct memory_wish wish_of(const struct window_call *creation)
@@ -183,15 +194,8 @@ int on_win_create(struct window_call *creation)
     }
     window->flavor = creation->flavor;
     window->families = families_of_window(creation->flavor);
-    error = allocates(creation) ? allocate_if_wished(window, creation, &wish)
-                                : choose_ferry(window, creation, memory);
-    if (error != MPI_SUCCESS || creation->made == NULL) {
-        return error;
-    }
-    error = make_in_mpi(window, creation);
-    window->handle = *creation->made;
-    if (error != MPI_SUCCESS || window->handle == MPI_WIN_NULL) {
-        ferry_abandon(window->ferry);
+    error = make(window, creation, &wish, memory);
+    if (window->handle == MPI_WIN_NULL) {
         return error;
     }
     if (!window_register(window)) {

@@ -1,5 +1,5 @@
 /* The host memory through which origins reach a rank's helper. Each rank has a near block, which
- * the ranks of its node map, and may have a far one in a window of the MPI. Both start as zeros. */
+ * the ranks of its node map, and may have a far one in a window of the MPI. */
 #ifndef INTERCEPT_ONESIDED_BLOCK_H
 #define INTERCEPT_ONESIDED_BLOCK_H
 
@@ -75,7 +75,6 @@ struct slot {
 
 struct near_block {
     struct slot slots[SLOT_COUNT];
-    _Atomic uint32_t asleep; /* the helper's futex */
     atomic_bool has_gpu_memory;
     struct gpu_offer offer;
     _Atomic uint64_t counters[];
@@ -83,7 +82,19 @@ struct near_block {
 
 struct far_block {
     struct slot slots[SLOT_COUNT];
-    _Atomic uint8_t has_gpu_memory[]; /* of each rank, which tells all the others */
+    /* Copies of the fences and posts, which origins read without the helper. Then a flag for each
+     * rank, by which it tells all the others that it has attached GPU memory. */
+    _Atomic uint64_t counters[];
 };
+
+static inline ptrdiff_t far_counter_offset(size_t counter)
+{
+    return (ptrdiff_t)(offsetof(struct far_block, counters) + counter * sizeof(uint64_t));
+}
+
+static inline size_t far_flag_of(int rank, int ranks)
+{
+    return COUNTER_POSTS + (size_t)ranks + (size_t)rank;
+}
 
 #endif

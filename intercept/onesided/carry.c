@@ -16,10 +16,16 @@ enum {
     LEAST_DATA_ROOM = 256,
 };
 
-bool carry_is_wanted(const struct window *window, int rank)
+bool carry_is_wanted(struct window *window, const struct access *access)
 {
-    return window->stands_in || (window->ferry != NULL && window_has_rank(window, rank) &&
-                                 ferry_has_gpu_memory(window->ferry, rank));
+    int rank = access->rank;
+    if (window->stands_in || window->ferry == NULL || !window_has_rank(window, rank)) {
+        return window->stands_in;
+    }
+    if (!ferry_has_gpu_memory(window->ferry, rank)) {
+        entry_await_attach(window, rank, access->displacement);
+    }
+    return ferry_has_gpu_memory(window->ferry, rank);
 }
 
 /* The offset of the access from the window's base. False unless all of it lies inside. */

@@ -10,8 +10,8 @@
 /* The target spans kinds of memory, and nothing has been touched. */
 #define CARRY_MIXED (-2)
 
-/* False if the access is surely the MPI's. */
-bool carry_is_wanted(const struct window *window, int rank);
+/* False if the access is surely the MPI's. May wait until the target is ready for it. */
+bool carry_is_wanted(struct window *window, const struct access *access);
 
 /* Returns MPI_SUCCESS, one of those two or, after logging the cause, an error class that is yet to
  * be raised. The access is complete at the next ferry_await, or at once if the call has a request.

@@ -14,15 +14,19 @@ enum lock_progress {
  * so a rank that polls under one starves nobody. */
 #define SHARED_WEIGHT ((uint64_t)1 << 32)
 
-static _Atomic uint64_t *own_counters(const struct window *window)
+static void count_own(const struct window *window, int counter)
 {
-    return window->ferry->service.near->counters;
+    const struct service *service = window->ferry->service;
+    service->near->counters[counter]++;
+    if (service->far != NULL) {
+        service->far->counters[counter]++;
+    }
 }
 
 void entry_note_fence(struct window *window)
 {
     if (window->ferry != NULL) {
-        own_counters(window)[COUNTER_FENCES]++;
+        count_own(window, COUNTER_FENCES);
     }
 }
 
@@ -31,7 +35,7 @@ void entry_note_post(struct window *window)
     const struct party *party = &window->posted;
     for (int i = 0; party->ranks != NULL && i < party->count; i++) {
         if (window_has_rank(window, party->ranks[i])) {
-            own_counters(window)[COUNTER_POSTS + party->ranks[i]]++;
+            count_own(window, COUNTER_POSTS + party->ranks[i]);
         }
     }
 }
@@ -40,7 +44,7 @@ static void await_count(struct ferry *ferry, int rank, int counter, _Atomic uint
                         uint64_t wanted)
 {
     for (unsigned rounds = 0; *seen < wanted;) {
-        uint64_t count = mailbox_count(ferry, rank, counter, 0);
+        uint64_t count = mailbox_read(ferry, rank, counter);
         if (count >= wanted) {
             *seen = count;
         } else {
@@ -55,13 +59,22 @@ static void await_post(struct ferry *ferry, int rank)
     await_count(ferry, rank, COUNTER_POSTS + ferry->rank, &peer->posts_seen, peer->starts);
 }
 
-void entry_note_start(struct window *window, bool awaits_posts)
+static void await_fence(struct ferry *ferry, int rank)
+{
+    await_count(ferry, rank, COUNTER_FENCES, &ferry->peers[rank].fences_seen,
+                ferry->service->near->counters[COUNTER_FENCES]);
+}
+
+void entry_note_start(struct window *window, bool is_unchecked, bool awaits_posts)
 {
     const struct party *party = &window->started;
     for (int i = 0; party->ranks != NULL && i < party->count; i++) {
         if (window_has_rank(window, party->ranks[i])) {
-            window->ferry->peers[party->ranks[i]].starts++;
-            if (awaits_posts) {
+            struct peer *peer = &window->ferry->peers[party->ranks[i]];
+            peer->starts++;
+            if (is_unchecked) {
+                peer->posts_seen = peer->starts;
+            } else if (awaits_posts) {
                 await_post(window->ferry, party->ranks[i]);
             }
         }
@@ -85,21 +98,24 @@ static void take_own_lock(struct window *window, int rank)
 }
 
 /* The MPI may put off taking a lock until it has something to fetch. */
-static void force_lock_of_mpi(const struct window *window, int rank)
+static void force_lock_of_mpi(const struct window *window, int rank, MPI_Aint address, int bytes)
 {
     if (rank != window->comm->rank) {
         char byte;
-        MPI_Aint address = (MPI_Aint)window->ferry->peers[rank].base;
-        pmpi.Get(&byte, 1, MPI_BYTE, rank, address, 1, MPI_BYTE, window->handle);
+        pmpi.Get(&byte, bytes, MPI_BYTE, rank, address, bytes, MPI_BYTE, window->handle);
         pmpi.Win_flush(rank, window->handle);
     }
+}
+
+static bool lock_is_unchecked(const struct window *window, int rank)
+{
+    return window->locked_all ? window->all_unchecked : window->targets[rank].unchecked;
 }
 
 static void await_lock(struct window *window, int rank)
 {
     atomic_int *progress = &window->ferry->peers[rank].lock_progress;
-    if (*progress == LOCK_TAKEN ||
-        (window->locked_all ? window->all_unchecked : window->targets[rank].unchecked)) {
+    if (*progress == LOCK_TAKEN || lock_is_unchecked(window, rank)) {
         return;
     }
     int untaken = LOCK_NOT_TAKEN;
@@ -107,7 +123,7 @@ static void await_lock(struct window *window, int rank)
         if (window->stands_in) {
             take_own_lock(window, rank);
         } else {
-            force_lock_of_mpi(window, rank);
+            force_lock_of_mpi(window, rank, (MPI_Aint)window->ferry->peers[rank].base, 1);
         }
         *progress = LOCK_TAKEN;
     }
@@ -139,6 +155,7 @@ void entry_release(struct window *window, int target)
     int end = target == EVERY_TARGET ? window->comm->size : target + 1;
     for (int rank = target == EVERY_TARGET ? 0 : target; rank < end; rank++) {
         atomic_int *progress = &window->ferry->peers[rank].lock_progress;
+        atomic_store_explicit(&window->ferry->peers[rank].is_flushed, false, memory_order_relaxed);
         if (*progress == LOCK_TAKEN) {
             *progress = LOCK_NOT_TAKEN;
             if (window->stands_in) {
@@ -151,19 +168,31 @@ void entry_release(struct window *window, int target)
 
 bool entry_await(struct window *window, int rank)
 {
-    struct ferry *ferry = window->ferry;
-    struct peer *peer = &ferry->peers[rank];
     if (window_is_locked(window, rank)) {
         await_lock(window, rank);
     } else if (window->targets[rank].started) {
-        await_post(ferry, rank);
+        await_post(window->ferry, rank);
     } else if (window->fenced) {
-        await_count(ferry, rank, COUNTER_FENCES, &peer->fences_seen,
-                    own_counters(window)[COUNTER_FENCES]);
+        await_fence(window->ferry, rank);
     } else {
         return false;
     }
     return true;
+}
+
+void entry_await_attach(struct window *window, int rank, MPI_Aint address)
+{
+    struct peer *peer = &window->ferry->peers[rank];
+    if (!window_is_locked(window, rank)) {
+        if (window->targets[rank].started || !window->fence_was_barrier) {
+            entry_await(window, rank);
+        }
+    } else if (!peer->is_flushed && !lock_is_unchecked(window, rank)) {
+        /* The rank has no byte of the layer's yet, but an empty get does too. Open MPI's osc/ucx,
+         * whose locks do not wait for it, needs an attached address even for that. */
+        force_lock_of_mpi(window, rank, address, 0);
+        peer->is_flushed = true;
+    }
 }
 
 int epoch_error(const char *why)

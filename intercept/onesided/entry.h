@@ -9,12 +9,16 @@
 /* After the MPI's own call. Each does nothing for a window without a ferry. */
 void entry_note_fence(struct window *window);
 void entry_note_post(struct window *window);
-void entry_note_start(struct window *window, bool awaits_posts);
+void entry_note_start(struct window *window, bool is_unchecked, bool awaits_posts);
 void entry_note_lock(struct window *window, int target); /* a rank or EVERY_TARGET; may wait */
 void entry_release(struct window *window, int target);
 
 /* False if no access epoch to the rank is open. Otherwise waits until the rank is ready. */
 bool entry_await(struct window *window, int rank);
+
+/* The same wait, for a rank of a dynamic window that has attached no GPU memory so far. It may yet
+ * do so before it lets this epoch's accesses in, and the MPI must not be given those. */
+void entry_await_attach(struct window *window, int rank, MPI_Aint address);
 
 /* Each logs the cause and returns its error class. */
 int epoch_error(const char *why);

@@ -1,10 +1,9 @@
-/* What carries the accesses to a window's GPU memory: a rank's own blocks and helper, and its ways
- * to the other ranks'. */
+/* What carries the accesses to a window's GPU memory: a rank's own blocks, and its ways to the
+ * other ranks'. */
 #ifndef INTERCEPT_ONESIDED_FERRY_H
 #define INTERCEPT_ONESIDED_FERRY_H
 
-#include "intercept/mpi/library.h"
-#include "intercept/onesided/helper.h"
+#include "intercept/onesided/segment.h"
 
 /* Memory that a rank puts into a window. */
 struct exposure {
@@ -18,12 +17,12 @@ struct exposure {
 };
 
 struct peer {
-    int process; /* if it is near */
     /* In a dynamic window, `base` is a byte that the MPI can fetch once there is GPU memory. */
     uint64_t base;
     int64_t size;
     int64_t unit;
     struct near_block *near; /* null: only its far block is in reach */
+    MPI_Aint far;            /* the displacement of that */
     struct gpu_mapping mapping;
 
     /* Whether it is ready for this rank's accesses; see entry.h. */
@@ -31,6 +30,7 @@ struct peer {
     _Atomic uint64_t posts_seen;
     uint64_t starts;
     atomic_int lock_progress;
+    atomic_bool is_flushed; /* since it was locked */
 };
 
 struct ferry {
@@ -39,17 +39,17 @@ struct ferry {
     int size;
     struct exposure own;
     int narrow_unit;
-    MPI_Win far_window; /* null if every rank has every near block; always locked */
-    struct service service;
-    struct helper helper;
-    pthread_mutex_t mutex;  /* guards what follows, and attaching */
-    struct gpu_batch batch; /* copies to and from mapped memory */
+    struct segment *segment;
+    int index;               /* in the segment */
+    struct service *service; /* the segment's */
+    pthread_mutex_t mutex;   /* guards what follows, and attaching */
+    struct gpu_batch batch;  /* copies to and from mapped memory */
     int copies_queued;
     struct peer peers[];
 };
 
 /* Collective. An error class is the same on all ranks, and yet to be raised. */
-int ferry_create(MPI_Comm comm, const struct exposure *own, struct ferry **created);
+int ferry_create(const struct comm *comm, const struct exposure *own, struct ferry **created);
 
 /* Where a rank's memory lies in this process, or null if it is not mapped. */
 void *ferry_address_of(const struct ferry *ferry, int rank);
@@ -63,9 +63,6 @@ void ferry_unmap(struct ferry *ferry);
  * the end of the process. */
 void ferry_close(struct ferry *ferry);
 void ferry_destroy(struct ferry *ferry);
-
-/* Stops the helper, without the other ranks. */
-void ferry_abandon(struct ferry *ferry);
 
 /* Waits for the copies to and from mapped memory. False if one failed. */
 bool ferry_await(struct ferry *ferry);

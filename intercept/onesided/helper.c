@@ -18,23 +18,32 @@ enum {
     LONGEST_NAP_NS = 4 * 1000 * 1000,
 };
 
-static void doze(struct helper *helper, uint64_t idle)
+static bool is_called(const struct helper *helper)
 {
-    struct service *service = helper->service;
-    uint64_t share = idle / NAP_SHARE;
-    struct timespec nap = {.tv_nsec = share < LONGEST_NAP_NS ? (long)share : LONGEST_NAP_NS};
-    service->near->asleep = 1;
-    if (!service_is_called(service) && !helper->stopping) {
-        syscall(SYS_futex, &service->near->asleep, FUTEX_WAIT, 1,
-                service->far != NULL ? &nap : NULL, NULL, 0);
+    for (int i = 0; i < helper->count; i++) {
+        if (service_is_called(&helper->services[i])) {
+            return true;
+        }
     }
-    service->near->asleep = 0;
+    return false;
 }
 
-void helper_wake(struct near_block *block)
+static void doze(struct helper *helper, uint64_t idle)
 {
-    if (block->asleep && atomic_exchange(&block->asleep, 0)) {
-        syscall(SYS_futex, &block->asleep, FUTEX_WAKE, 1, NULL, NULL, 0);
+    uint64_t share = idle / NAP_SHARE;
+    struct timespec nap = {.tv_nsec = share < LONGEST_NAP_NS ? (long)share : LONGEST_NAP_NS};
+    helper->doorbell->asleep = 1;
+    if (!is_called(helper) && !helper->stopping) {
+        syscall(SYS_futex, &helper->doorbell->asleep, FUTEX_WAIT, 1,
+                helper->services->far != NULL ? &nap : NULL, NULL, 0);
+    }
+    helper->doorbell->asleep = 0;
+}
+
+void helper_wake(struct doorbell *doorbell)
+{
+    if (doorbell->asleep && atomic_exchange(&doorbell->asleep, 0)) {
+        syscall(SYS_futex, &doorbell->asleep, FUTEX_WAKE, 1, NULL, NULL, 0);
     }
 }
 
@@ -44,33 +53,38 @@ static void *run(void *argument)
     pthread_setname_np(pthread_self(), "mpiferry-helper");
     uint64_t last_busy = trace_clock();
     while (!helper->stopping) {
-        if (service_is_called(helper->service)) {
-            service_answer_all(helper->service);
-            last_busy = trace_clock();
-        } else if (trace_clock() - last_busy > SPIN_NS) {
-            doze(helper, trace_clock() - last_busy);
+        for (int i = 0; i < helper->count; i++) {
+            if (service_is_called(&helper->services[i])) {
+                service_answer_all(&helper->services[i]);
+                last_busy = trace_clock();
+            }
+        }
+        uint64_t idle = trace_clock() - last_busy;
+        if (idle > SPIN_NS) {
+            doze(helper, idle);
         }
     }
     return NULL;
 }
 
-bool helper_start(struct helper *helper, struct service *service)
+bool helper_start(struct helper *helper, struct service *services, int count,
+                  struct doorbell *doorbell)
 {
-    helper->service = service;
+    *helper = (struct helper){.services = services, .count = count, .doorbell = doorbell};
     int error = thread_start(&helper->thread, run, helper);
     if (error != 0) {
         log_error("cannot start the helper thread of a window: %s", strerror(error));
-        helper->service = NULL;
+        helper->services = NULL;
     }
     return error == 0;
 }
 
 void helper_stop(struct helper *helper)
 {
-    if (helper->service != NULL) {
+    if (helper->services != NULL) {
         helper->stopping = true;
-        helper_wake(helper->service->near);
+        helper_wake(helper->doorbell);
         pthread_join(helper->thread, NULL);
-        helper->service = NULL;
+        helper->services = NULL;
     }
 }

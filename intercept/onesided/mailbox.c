@@ -14,24 +14,27 @@ static uint64_t add(const struct turn *turn, size_t field, uint64_t amount)
     }
     uint64_t before = 0;
     pmpi.Fetch_and_op(&amount, &before, MPI_UINT64_T, turn->target, turn->far + (MPI_Aint)field,
-                      amount != 0 ? MPI_SUM : MPI_NO_OP, turn->ferry->far_window);
-    pmpi.Win_flush(turn->target, turn->ferry->far_window);
+                      amount != 0 ? MPI_SUM : MPI_NO_OP, turn->ferry->segment->far_window);
+    pmpi.Win_flush(turn->target, turn->ferry->segment->far_window);
     return before;
 }
 
-/* The helper writes this counter behind the MPI's back, and an atomic read may store what it read.
+/* The target writes these counters behind the MPI's back, and an atomic read may store what it
+ * read.
  */
+static uint64_t get_counter(const struct ferry *ferry, int target, MPI_Aint place)
+{
+    uint64_t count = 0;
+    pmpi.Get(&count, 1, MPI_UINT64_T, target, place, 1, MPI_UINT64_T, ferry->segment->far_window);
+    pmpi.Win_flush(target, ferry->segment->far_window);
+    return count;
+}
+
 static uint64_t count_answers(const struct turn *turn)
 {
-    if (turn->near != NULL) {
-        return turn->near->answered;
-    }
-    uint64_t answered = 0;
     MPI_Aint place = turn->far + (MPI_Aint)offsetof(struct slot, answered);
-    pmpi.Get(&answered, 1, MPI_UINT64_T, turn->target, place, 1, MPI_UINT64_T,
-             turn->ferry->far_window);
-    pmpi.Win_flush(turn->target, turn->ferry->far_window);
-    return answered;
+    return turn->near != NULL ? turn->near->answered
+                              : get_counter(turn->ferry, turn->target, place);
 }
 
 static void take_slot(struct turn *turn, struct ferry *ferry, int target, struct letter *copy)
@@ -43,8 +46,8 @@ static void take_slot(struct turn *turn, struct ferry *ferry, int target, struct
         turn->near = &near->slots[index];
         turn->letter = (struct letter *)turn->near->letter;
     } else {
-        turn->far =
-            (MPI_Aint)(offsetof(struct far_block, slots) + (size_t)index * sizeof(struct slot));
+        turn->far = ferry->peers[target].far + (MPI_Aint)(offsetof(struct far_block, slots) +
+                                                          (size_t)index * sizeof(struct slot));
     }
     uint64_t ticket = add(turn, offsetof(struct slot, tickets), 1);
     for (unsigned rounds = 0; add(turn, offsetof(struct slot, serving), 0) != ticket;) {
@@ -83,19 +86,20 @@ void turn_exchange(struct turn *turn, size_t sent, size_t wanted)
     MPI_Aint letter = turn->far + (MPI_Aint)offsetof(struct slot, letter);
     if (turn->near == NULL) {
         int size = (int)(sizeof(struct letter) + sent);
-        pmpi.Put(turn->letter, size, MPI_BYTE, target, letter, size, MPI_BYTE, ferry->far_window);
-        pmpi.Win_flush(target, ferry->far_window);
+        pmpi.Put(turn->letter, size, MPI_BYTE, target, letter, size, MPI_BYTE,
+                 ferry->segment->far_window);
+        pmpi.Win_flush(target, ferry->segment->far_window);
     }
     uint64_t number = add(turn, offsetof(struct slot, posted), 1) + 1;
     if (target == ferry->rank) {
-        service_answer_all(&ferry->service);
+        service_answer_all(ferry->service);
     } else if (turn->near != NULL) {
-        helper_wake(ferry->peers[target].near);
+        helper_wake(ferry->segment->near[target]);
     }
     for (unsigned rounds = 0; count_answers(turn) != number;) {
         if (turn->near == NULL) {
             wait_a_little(&rounds);
-        } else if (!wait_for_neighbour(ferry->peers[target].process, &rounds)) {
+        } else if (!wait_for_neighbour(ferry->segment->addresses[target].process, &rounds)) {
             turn->letter->reply.verdict = VERDICT_FAILED;
             return;
         }
@@ -104,9 +108,17 @@ void turn_exchange(struct turn *turn, size_t sent, size_t wanted)
         size_t reply = offsetof(struct letter, reply);
         int size = (int)(sizeof(struct letter) - reply + wanted);
         pmpi.Get((char *)turn->letter + reply, size, MPI_BYTE, target, letter + (MPI_Aint)reply,
-                 size, MPI_BYTE, ferry->far_window);
-        pmpi.Win_flush(target, ferry->far_window);
+                 size, MPI_BYTE, ferry->segment->far_window);
+        pmpi.Win_flush(target, ferry->segment->far_window);
     }
+}
+
+uint64_t mailbox_read(const struct ferry *ferry, int target, int counter)
+{
+    const struct peer *peer = &ferry->peers[target];
+    return peer->near != NULL
+               ? peer->near->counters[counter]
+               : get_counter(ferry, target, peer->far + far_counter_offset((size_t)counter));
 }
 
 uint64_t mailbox_count(struct ferry *ferry, int target, int counter, uint64_t amount)

@@ -23,6 +23,9 @@ void turn_end(struct turn *turn);
  * reply and as many as are wanted. */
 void turn_exchange(struct turn *turn, size_t sent, size_t wanted);
 
+/* The target's count of fences or of posts, which takes no helper. */
+uint64_t mailbox_read(const struct ferry *ferry, int target, int counter);
+
 /* Adds to one of the target's counters, and returns what it was. */
 uint64_t mailbox_count(struct ferry *ferry, int target, int counter, uint64_t amount);
 

@@ -136,9 +136,11 @@ void service_answer_all(struct service *service)
 
 void service_clear(struct service *service)
 {
+    pthread_mutex_lock(&service->mutex);
     for (int i = 0; i < SLOT_COUNT; i++) {
         forget_layout(&service->conversations[0][i]);
         forget_layout(&service->conversations[1][i]);
     }
     regions_clear(&service->regions);
+    pthread_mutex_unlock(&service->mutex);
 }

@@ -74,14 +74,31 @@ static uint64_t key_of(const struct window *window)
     return window->ferry != NULL ? window->ferry->key : 0;
 }
 
-struct window *window_first(void)
+static int compare_keys(const void *one, const void *other)
 {
-    struct window *first = NULL;
+    uint64_t a = key_of(((const struct map_slot *)one)->value);
+    uint64_t b = key_of(((const struct map_slot *)other)->value);
+    return (a > b) - (a < b);
+}
+
+void windows_unregister_all(void (*end)(struct window *window))
+{
+    /* The map is given up, so its slots serve as the array to sort. */
+    struct map all = windows;
+    windows = (struct map){0};
+    size_t count = 0;
     size_t cursor = 0;
-    for (struct window *window; (window = map_next(&windows, &cursor)) != NULL;) {
-        first = first == NULL || key_of(window) < key_of(first) ? window : first;
+    for (struct window *window; (window = map_next(&all, &cursor)) != NULL;) {
+        all.slots[count++].value = window;
     }
-    return first;
+    if (count > 0) {
+        qsort(all.slots, count, sizeof *all.slots, compare_keys);
+    }
+    for (size_t i = 0; i < count; i++) {
+        end(all.slots[i].value);
+        window_release(all.slots[i].value);
+    }
+    map_clear(&all);
 }
 
 static int *ranks_in_window(const struct window *window, MPI_Group group, int count)

@@ -55,7 +55,8 @@ struct window {
     atomic_bool has_passed_on;
 
     atomic_bool fenced;
-    atomic_int locks; /* MPI_Win_lock_all counts as one */
+    bool fence_was_barrier; /* the last one ended an epoch, so every rank had called it */
+    atomic_int locks;       /* MPI_Win_lock_all counts as one */
     bool locked_all;
     bool all_unchecked;
     struct party started;
@@ -81,8 +82,8 @@ void window_unregister(struct window *window);
 /* Null for a handle that is not known, which is for the MPI to refuse. */
 struct window *window_find(MPI_Win handle);
 
-/* All ranks find the windows that have a ferry in the same order. Null if none is left. */
-struct window *window_first(void);
+/* At the job's end. `end` sees the windows that have a ferry in the same order on all ranks. */
+void windows_unregister_all(void (*end)(struct window *window));
 
 static inline bool window_has_rank(const struct window *window, int rank)
 {

@@ -59,6 +59,13 @@ int comm_neighbour(const struct comm *comm, int peer)
     return place != node.self && layer.has_neighbours ? place : -1;
 }
 
+bool comm_holds_for_any(const struct comm *comm, bool condition)
+{
+    int holds = condition;
+    int error = pmpi.Allreduce(MPI_IN_PLACE, &holds, 1, MPI_INT, MPI_MAX, comm->handle);
+    return error != MPI_SUCCESS || holds;
+}
+
 bool comms_are_followed(void)
 {
     return trace_is_on || layer.has_neighbours;

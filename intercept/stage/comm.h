@@ -66,6 +66,9 @@ void comm_release(struct comm *comm);
  * `counter`, or with the job if that is null. */
 uint64_t comm_next_key(struct comm *counter, uint64_t stem);
 
+/* Collective, on the program's own handle. Also true if the MPI fails. */
+bool comm_holds_for_any(const struct comm *comm, bool condition);
+
 /* MPI_COMM_NULL_COPY_FN, which in Open MPI is a symbol that the layer cannot link to. */
 int comm_copy_no_attribute(MPI_Comm handle, int key, void *state, void *in, void *out, int *copied);
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import pytest
 from harness import Job, Result, wait_until
-from staging_jobs import paths_of, run_verified, run_with_reports
+from staging_jobs import calls_of, paths_of, run_verified, run_with_reports
 from traces import definitions, events, verify
 
 pytestmark = pytest.mark.cuda
@@ -75,6 +75,11 @@ def test_only_calls_that_complete_accesses_synchronise_memory(job):
     }
 
 
+def test_flushes_that_complete_nothing_are_folded(any_job):
+    result = run_verified(any_job, "windows", "idle_flushes")
+    assert calls_of(result, "MPI_Win_flush") == 2 * 2, "one with the put, and one for the others"
+
+
 @each_path
 @pytest.mark.parametrize("ranks", [2, 3, 4])
 def test_random_accesses_match_a_sequential_model(job, ranks, flags):
@@ -140,6 +145,7 @@ def test_gpu_origins_with_a_host_window(job, flavor):
         "operations_on_the_usual_types",
         "megabytes_from_and_to_each_side",
         "the_origin_is_partly_on_the_gpu",
+        "a_count_overstates_the_result",
         "a_gpu_origin_and_memory_that_the_mpi_allocated",
     ]
     result = run_verified(job, "windows", *cases, "--memory=host", flavor)
@@ -207,12 +213,14 @@ def run_failing_calls(job: Job, cases: list[str], *arguments: str, **options: An
 @each_flavor
 def test_bad_calls_fail_and_touch_nothing(job, flavor, flags):
     cases = ["accesses_outside_the_window", "accesses_outside_an_epoch", "bad_arguments"]
+    cases += ["bad_calls_get_the_class_that_they_get_on_the_host"]
     if "dynamic" in flavor:
         cases += ["detached_memory_is_out_of_range"]
         cases += ["a_mixed_access_with_one_byte_out_of_range"]
         cause = "reaches outside the memory that rank 1 has attached"
     else:
         cases += ["epochs_out_of_turn", "a_rank_without_memory_has_no_byte_in_range"]
+        cases += ["only_a_fence_ends_the_epoch_of_one"]
         cause = "at displacement 600000 reaches outside the window of rank 1, which has 600000"
     printed = run_failing_calls(job, cases, flavor, flags=flags)
     assert cause in printed

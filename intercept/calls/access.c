@@ -153,6 +153,17 @@ static void turn_to_elements(const struct staging *staging, struct operand *oper
     }
 }
 
+/* Neither a stand-in nor the MPI needs the room that a result has to spare. */
+static void trim_result(const struct attempt *attempt)
+{
+    struct operand *result = &attempt->access->result;
+    uint64_t bytes = bytes_fetched(attempt);
+    if (bytes > 0 && use_needs_staging(&attempt->plan->receive)) {
+        uint64_t size = attempt->plan->receive.bytes_written / (uint64_t)result->count;
+        result->count = (MPI_Count)((bytes + size - 1) / size);
+    }
+}
+
 static int stage_compare(struct attempt *attempt, struct staging **staging)
 {
     if (!use_needs_staging(&attempt->compare)) {
@@ -176,6 +187,7 @@ static int stage(struct attempt *attempt, struct pending *pending)
         keep_padded_pairs(&plan->send);
         keep_padded_pairs(&plan->receive);
     }
+    trim_result(attempt);
     int error = stage_compare(attempt, &pending->compare);
     if (error == MPI_SUCCESS) {
         error = plan_stage(plan, call);
@@ -293,7 +305,9 @@ static int pass_on_and_keep(struct attempt *attempt)
 
 static int pass_on(struct attempt *attempt)
 {
-    raise_flag(&attempt->window->has_passed_on);
+    if (attempt->access->rank != MPI_PROC_NULL) {
+        raise_flag(&attempt->window->has_passed_on);
+    }
     const struct plan *plan = attempt->plan;
     bool is_kept = use_needs_staging(&plan->send) || use_needs_staging(&plan->receive) ||
                    use_needs_staging(&attempt->compare) || is_recorded(attempt);
@@ -318,7 +332,7 @@ int on_access(struct access_call *made)
         call_enter_plainly(call);
         return call_invoke(call);
     }
-    if (made->of_one_element) {
+    if (access->of_one_element) {
         access->target.count = access->origin.count = access->result.count = 1;
         access->origin.type = access->result.type = access->compare.type = access->target.type;
         access->compare.count = 1;

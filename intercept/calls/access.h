@@ -7,7 +7,6 @@
 struct access_call {
     struct call call;
     struct access access;
-    bool of_one_element; /* the call has no counts, and only the target's type */
 };
 
 int on_access(struct access_call *made);

@@ -1,7 +1,6 @@
 /* The MPI keeps the active epochs of every window, and the locks of all but stand-ins. */
 #include "intercept/calls/epoch.h"
 
-#include "common/log.h"
 #include "intercept/onesided/entry.h"
 #include "intercept/onesided/ferry.h"
 #include "intercept/onesided/mailbox.h"
@@ -86,6 +85,7 @@ int on_fence(struct epoch_call *fence)
     bool sound = meet_own_memory(window, call);
     int error = complete_accesses(window, call, EVERY_TARGET, WITH_MPI, &sound);
     if (error == MPI_SUCCESS) {
+        window->fence_has_accesses = false;
         window->fence_was_barrier = window->fenced && (fence->assertions & MPI_MODE_NOPRECEDE) == 0;
         window->fenced = (fence->assertions & MPI_MODE_NOSUCCEED) == 0;
         entry_note_fence(window);
@@ -158,7 +158,7 @@ static void mark_started(struct window *window, bool started)
 int on_start_epoch(struct epoch_call *start)
 {
     struct window *window = enter(start, TRACE_NOBODY);
-    if (window == NULL || window->started.open || window->locks > 0) {
+    if (window == NULL || window->started.open || window->locks > 0 || window->fence_has_accesses) {
         return refuse(start, window, "MPI_Win_start is called while an access epoch is open");
     }
     bool is_unchecked = (start->assertions & MPI_MODE_NOCHECK) != 0;
@@ -213,9 +213,13 @@ static bool has_no_target(struct epoch_call *epoch, const struct window *window,
     if (window != NULL && (epoch->of_all || window_has_rank(window, epoch->rank))) {
         return false;
     }
-    if (window == NULL || !window->stands_in) {
+    /* The MPIs differ on whether MPI_PROC_NULL may be locked. */
+    bool is_null = epoch->rank == MPI_PROC_NULL;
+    bool locks =
+        epoch->call.function == FUNCTION_Win_lock || epoch->call.function == FUNCTION_Win_unlock;
+    if (window == NULL || !window->stands_in || (is_null && locks)) {
         *error = call_invoke(&epoch->call);
-    } else if (epoch->rank == MPI_PROC_NULL) {
+    } else if (is_null) {
         *error = MPI_SUCCESS;
     } else {
         *error = call_fail(&epoch->call, target_error(window, epoch->rank));
@@ -225,7 +229,7 @@ static bool has_no_target(struct epoch_call *epoch, const struct window *window,
 
 static bool may_lock(const struct window *window, const struct epoch_call *lock)
 {
-    return !window->started.open &&
+    return !window->started.open && !window->fence_has_accesses &&
            (lock->of_all ? window->locks == 0 : !window_is_locked(window, lock->rank));
 }
 
@@ -259,12 +263,10 @@ int on_lock(struct epoch_call *lock)
         return refuse(lock, window, "a rank is locked while an access epoch to it is open");
     }
     bool is_known = lock->lock_type == MPI_LOCK_SHARED || lock->lock_type == MPI_LOCK_EXCLUSIVE;
-    if (window->stands_in && !is_known) {
-        log_error("%d is neither MPI_LOCK_SHARED nor MPI_LOCK_EXCLUSIVE", lock->lock_type);
-        return call_fail(call, MPI_ERR_LOCKTYPE);
-    }
-    error = window->stands_in ? MPI_SUCCESS : call_invoke(call);
-    if (error != MPI_SUCCESS || !is_known) {
+    /* Each MPI has its own class for a bad argument. */
+    bool is_plain = is_known && (lock->assertions & ~MPI_MODE_NOCHECK) == 0;
+    error = window->stands_in && is_plain ? MPI_SUCCESS : call_invoke(call);
+    if (error != MPI_SUCCESS || !is_known || (window->stands_in && !is_plain)) {
         return error;
     }
     note_lock(window, lock);
@@ -316,12 +318,14 @@ int on_flush(struct epoch_call *flush)
     if (window->stands_in && !is_in_turn) {
         return refuse(flush, window, "a flush is called outside a passive epoch");
     }
+    bool had_accesses = pending_any(window, target);
     make_progress(window);
     /* Even with nothing to flush, some MPIs wait for a call at the target. */
     bool may_be_all_ours = is_in_turn && (window->stands_in || window->has_carried);
     bool sound = true;
     error = complete_accesses(window, &flush->call, target,
                               may_be_all_ours ? WITH_MPI_IF_USED : WITH_MPI, &sound);
+    flush->call.found_nothing = error == MPI_SUCCESS && sound && !had_accesses;
     return conclude(&flush->call, error, sound);
 }
 
@@ -332,7 +336,9 @@ int on_sync(struct epoch_call *sync)
         return call_invoke(&sync->call);
     }
     bool sound = meet_own_memory(window, &sync->call);
-    int error = window->stands_in ? MPI_SUCCESS : call_invoke(&sync->call);
+    /* Outside an epoch the MPI judges it, unless the memory is the layer's own. */
+    bool is_ours = window->stands_in && (window->locks > 0 || window->allotment != NULL);
+    int error = is_ours ? MPI_SUCCESS : call_invoke(&sync->call);
     atomic_thread_fence(memory_order_seq_cst);
     if (window->ferry != NULL) {
         poll_mpi();
@@ -340,5 +346,6 @@ int on_sync(struct epoch_call *sync)
     if (error == MPI_SUCCESS && window_is_traced(window)) {
         trace_window_sync(window->trace_id);
     }
+    sync->call.found_nothing = error == MPI_SUCCESS && sound;
     return conclude(&sync->call, error, sound);
 }

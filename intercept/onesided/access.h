@@ -21,6 +21,7 @@ struct access {
     int rank;
     MPI_Aint displacement;
     MPI_Op op;
+    bool of_one_element; /* the call has no counts, and only the target's type */
 };
 
 /* The surveyed buffers of an access. Those that it does not have are empty. */

@@ -20,7 +20,7 @@ bool carry_is_wanted(struct window *window, const struct access *access)
 {
     int rank = access->rank;
     if (window->stands_in || window->ferry == NULL || !window_has_rank(window, rank)) {
-        return window->stands_in;
+        return window->stands_in && rank != MPI_PROC_NULL;
     }
     if (!ferry_has_gpu_memory(window->ferry, rank)) {
         entry_await_attach(window, rank, access->displacement);
@@ -183,18 +183,16 @@ static int carry_out(struct window *window, const struct access *access, const s
     return error_of(verdict, access);
 }
 
-int carry(struct window *window, const struct access *access, struct access_uses uses,
-          struct call *call)
+/* Returns MPI_SUCCESS or, after logging the cause, an error class. */
+static int enter_target(struct window *window, const struct access *access)
 {
-    if (call->mode == CALL_NONBLOCKING && call->request == NULL) {
-        log_error("a one-sided call has a null pointer for its request");
-        return MPI_ERR_ARG;
-    }
-    if (access->rank == MPI_PROC_NULL) {
-        return MPI_SUCCESS;
-    }
     if (!window_has_rank(window, access->rank)) {
         return target_error(window, access->rank);
+    }
+    if (window->stands_in && access->displacement < 0) {
+        log_error("an access has the negative displacement %" PRId64,
+                  (int64_t)access->displacement);
+        return MPI_ERR_DISP;
     }
     if (!entry_await(window, access->rank)) {
         log_error("rank %d is accessed outside an epoch: call MPI_Win_fence, MPI_Win_start or "
@@ -202,8 +200,24 @@ int carry(struct window *window, const struct access *access, struct access_uses
                   access->rank);
         return MPI_ERR_RMA_SYNC;
     }
+    if (window->stands_in && window->fenced && !window->fence_has_accesses) {
+        window->fence_has_accesses = true;
+    }
+    return MPI_SUCCESS;
+}
+
+int carry(struct window *window, const struct access *access, struct access_uses uses,
+          struct call *call)
+{
+    if (call->mode == CALL_NONBLOCKING && call->request == NULL) {
+        log_error("a one-sided call has a null pointer for its request");
+        return MPI_ERR_ARG;
+    }
     struct order order;
     int error = order_make(&order, access, uses);
+    if (error == MPI_SUCCESS) {
+        error = enter_target(window, access);
+    }
     if (error == MPI_SUCCESS && order.target.bytes > 0) {
         error = carry_out(window, access, &order, call);
     }

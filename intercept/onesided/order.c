@@ -17,11 +17,8 @@ static int measure(const struct operand *operand, struct datatype **type, struct
     if (operand->count < 0) {
         return refuse(MPI_ERR_COUNT, "a one-sided call has a negative count");
     }
-    if (operand->count == 0) {
-        return MPI_SUCCESS;
-    }
     int error = datatype_hold(operand->type, type);
-    if (error != MPI_SUCCESS) {
+    if (error != MPI_SUCCESS || operand->count == 0) {
         return error;
     }
     int64_t bytes;
@@ -66,7 +63,8 @@ static int choose_elements(struct order *order)
     struct reduction element = element_of(target->element);
     for (int side = SIDE_ORIGIN; side <= SIDE_RESULT && element.size != 0; side++) {
         const struct datatype *type = order->held[side];
-        if (type != NULL && type->facts.size != 0 && type->element != target->element) {
+        const struct place *place = side == SIDE_ORIGIN ? &order->origin : &order->result;
+        if (place->stretch.bytes != 0 && type->element != target->element) {
             struct reduction other = element_of(type->element);
             element.size =
                 other.class == element.class && other.size == element.size ? other.size : 0;
@@ -100,6 +98,12 @@ static int choose_reduction(struct order *order, const struct access *access)
     if (order->target.bytes == 0) {
         return MPI_SUCCESS;
     }
+#ifdef MPICH
+    /* Open MPI lets it pass. */
+    if (access->of_one_element && !order->held[SIDE_TARGET]->predefined) {
+        return refuse(MPI_ERR_TYPE, "an atomic call on one element takes only a predefined type");
+    }
+#endif
     int error = choose_elements(order);
     if (error != MPI_SUCCESS) {
         return error;
@@ -131,6 +135,9 @@ int order_make(struct order *order, const struct access *access, struct access_u
 {
     *order = (struct order){.fetches = access_fetches(access)};
     int error = measure_all(order, access, uses);
+    if (error == MPI_ERR_BUFFER && access->of_one_element) {
+        error = MPI_ERR_ARG; /* as in MPICH; Open MPI does not look */
+    }
     if (error == MPI_SUCCESS) {
         error = check_fit(order->origin.stretch.bytes, order->target.bytes, "target");
     }

@@ -132,6 +132,14 @@ uint64_t pending_mark(struct window *window)
     return mark;
 }
 
+bool pending_any(struct window *window, int target)
+{
+    layer_lock(&window->mutex);
+    bool any = list_of(window, target == EVERY_TARGET ? OF_WINDOW : OF_TARGET, target)->oldest;
+    layer_unlock(&window->mutex);
+    return any;
+}
+
 /* The mutex is held until the data are on the GPU, since another thread's flush may rely on it. */
 bool pending_complete(struct window *window, int target, uint64_t mark, struct call *call)
 {

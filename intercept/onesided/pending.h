@@ -40,6 +40,9 @@ void pending_keep_with_request(struct pending *pending, MPI_Request request);
 /* Taken before a completing call, since other threads may add accesses while it runs. */
 uint64_t pending_mark(struct window *window);
 
+/* Whether there are any, to one rank or EVERY_TARGET. */
+bool pending_any(struct window *window, int target);
+
 /* Ends the accesses up to the mark, to one rank or EVERY_TARGET, and uploads what they fetched.
  * False if that failed. */
 bool pending_complete(struct window *window, int target, uint64_t mark, struct call *call);

@@ -55,8 +55,9 @@ struct window {
     atomic_bool has_passed_on;
 
     atomic_bool fenced;
-    bool fence_was_barrier; /* the last one ended an epoch, so every rank had called it */
-    atomic_int locks;       /* MPI_Win_lock_all counts as one */
+    atomic_bool fence_has_accesses; /* of a stand-in, so only a fence may end the epoch */
+    bool fence_was_barrier;         /* the last one ended an epoch, so every rank had called it */
+    atomic_int locks;               /* MPI_Win_lock_all counts as one */
     bool locked_all;
     bool all_unchecked;
     struct party started;

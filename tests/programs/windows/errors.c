@@ -77,7 +77,8 @@ CASE_ON_REQUEST(accesses_outside_the_window)
         const MPI_Aint places[] = {base + SIZE, base + SIZE - 3, base - 1, LONG_MAX - 1, LONG_MIN};
         for (int i = 0; i < COUNT_OF(places); i++) {
             check_note("rank %d, place %d", rank, i);
-            try_every_call(rank, places[i], MPI_ERR_RMA_RANGE);
+            bool is_negative = places[i] < 0 && !window.is_dynamic;
+            try_every_call(rank, places[i], is_negative ? MPI_ERR_DISP : MPI_ERR_RMA_RANGE);
         }
         try_arrays(rank, base + 4, SIZE, SIZE / 4, MPI_INT, MPI_ERR_RMA_RANGE);
         try_arrays(rank, base, 8, 1, wide, MPI_ERR_RMA_RANGE);
@@ -157,13 +158,78 @@ CASE_ON_REQUEST(epochs_out_of_turn)
     CHECK_RAISES(MPI_Win_complete(win), MPI_ERR_RMA_SYNC);
     CHECK_RAISES(MPI_Win_wait(win), MPI_ERR_RMA_SYNC);
     CHECK_RAISES(MPI_Win_lock(MPI_LOCK_SHARED, world_size, 0, win), MPI_ERR_RANK);
-    CHECK_RAISES(MPI_Win_lock(-5, next_rank, 0, win), MPI_ERR_LOCKTYPE);
     MPI_Win_lock(MPI_LOCK_SHARED, next_rank, 0, win);
     try_every_call(world_size, 0, MPI_ERR_RANK);
     CHECK_RAISES(MPI_Win_lock(MPI_LOCK_SHARED, next_rank, 0, win), MPI_ERR_RMA_SYNC);
     CHECK_RAISES(MPI_Win_lock_all(0, win), MPI_ERR_RMA_SYNC);
     CHECK_RAISES(MPI_Win_fence(0, win), MPI_ERR_RMA_SYNC);
     CHECK_RAISES(MPI_Win_free(&win), MPI_ERR_RMA_SYNC);
+    MPI_Win_unlock(next_rank, win);
+    end();
+}
+
+/* Leaves the class of each call in a row of `classes`, and returns how many there are. */
+static int make_bad_calls(enum kind kind, int *classes)
+{
+    int count = 0;
+#define NOTE(call) (classes[count++] = error_class(call))
+    window = window_open(kind, 64, 1, windows_are_dynamic());
+    local = buffer_new(kind, 64, 1);
+    MPI_Win win = window.handle;
+    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+    MPI_Aint place = at(&window, next_rank, 0);
+    MPI_Datatype derived;
+    MPI_Type_contiguous(1, MPI_INT, &derived);
+    char *out = local.data;
+    NOTE(MPI_Win_lock(-5, next_rank, 0, win));
+    NOTE(MPI_Win_lock(-5, MPI_PROC_NULL, 0, win));
+    NOTE(MPI_Win_lock(MPI_LOCK_SHARED, next_rank, MPI_MODE_NOPUT, win));
+    NOTE(MPI_Win_lock_all(MPI_MODE_NOPUT, win));
+    NOTE(MPI_Win_unlock(MPI_PROC_NULL, win));
+    NOTE(MPI_Put(out, -1, MPI_INT, next_rank, place, 1, MPI_INT, win));
+    if (IS_MPICH) { /* in Open MPI it depends on the component */
+        NOTE(MPI_Win_sync(win));
+    }
+    MPI_Win_lock_all(0, win);
+    NOTE(MPI_Put(out, -1, MPI_INT, MPI_PROC_NULL, place, 1, MPI_INT, win));
+    NOTE(MPI_Get(out, 1, derived, MPI_PROC_NULL, place, 1, MPI_INT, win));
+    NOTE(MPI_Accumulate(out, 1, MPI_INT, MPI_PROC_NULL, place, 1, MPI_INT, MPI_OP_NULL, win));
+    NOTE(MPI_Put(out, 0, derived, next_rank, place, 0, MPI_INT, win));
+    NOTE(MPI_Get(out, 0, MPI_INT, next_rank, place, 0, MPI_DATATYPE_NULL, win));
+    if (!window.is_dynamic) {
+        NOTE(MPI_Put(out, 1, MPI_INT, next_rank, -4, 1, MPI_INT, win));
+    }
+    MPI_Type_commit(&derived);
+    if (IS_MPICH) { /* Open MPI does not look */
+        NOTE(MPI_Fetch_and_op(out, out + 4, derived, next_rank, place, MPI_SUM, win));
+        NOTE(MPI_Compare_and_swap(out, NULL, out + 4, MPI_INT, next_rank, place, win));
+    }
+    MPI_Win_unlock_all(win);
+    MPI_Type_free(&derived);
+    end();
+    return count;
+}
+
+CASE_ON_REQUEST(bad_calls_get_the_class_that_they_get_on_the_host)
+{
+    int on_host[20], on_gpu[20];
+    int count = make_bad_calls(HOST, on_host);
+    make_bad_calls(DEVICE, on_gpu);
+    for (int i = 0; i < count; i++) {
+        check_note("call %d", i);
+        CHECK_EQUAL(on_gpu[i], on_host[i]);
+    }
+}
+
+CASE_ON_REQUEST(only_a_fence_ends_the_epoch_of_one)
+{
+    MPI_Win win = begin();
+    MPI_Win_fence(0, win);
+    MPI_Put(local.data, 0, MPI_INT, next_rank, 0, 0, MPI_INT, win);
+    CHECK_RAISES(MPI_Win_lock(MPI_LOCK_SHARED, next_rank, 0, win), MPI_ERR_RMA_SYNC);
+    CHECK_RAISES(MPI_Win_start(MPI_GROUP_EMPTY, 0, win), MPI_ERR_RMA_SYNC);
+    MPI_Win_fence(0, win);
+    CHECK_CLASS(MPI_Win_lock(MPI_LOCK_SHARED, next_rank, 0, win), MPI_SUCCESS);
     MPI_Win_unlock(next_rank, win);
     end();
 }

@@ -72,3 +72,16 @@ CASE(one_of_each)
     CHECK_AND_FREE(local);
     CHECK_AND_CLOSE(window);
 }
+
+CASE_ON_REQUEST(idle_flushes)
+{
+    struct window window = window_usual(8);
+    MPI_Win_lock_all(0, window.handle);
+    MPI_Put(&(int64_t){7}, 1, MPI_INT64_T, next_rank, 0, 1, MPI_INT64_T, window.handle);
+    for (int i = 0; i < 1000; i++) {
+        MPI_Win_flush(next_rank, window.handle);
+    }
+    MPI_Win_unlock_all(window.handle);
+    model_numbers(window.memory)[0] = 7;
+    CHECK_AND_CLOSE(window);
+}

@@ -139,6 +139,27 @@ CASE(the_origin_lies_in_two_allocations)
     CHECK_AND_CLOSE(window);
 }
 
+/* The count reaches far past the allocation, and the program writes the bytes after the result
+ * while the accesses are under way. */
+CASE(a_count_overstates_the_result)
+{
+    const int count = 1 << 20;
+    struct window window = window_usual(16);
+    struct buffer in = buffer_new(DEVICE, 64, 1);
+    MPI_Aint place = at(&window, next_rank, 0);
+    MPI_Win_fence(0, window.handle);
+    MPI_Get(in.data, count, MPI_INT64_T, next_rank, place, 2, MPI_INT64_T, window.handle);
+    MPI_Get_accumulate(NULL, 0, MPI_INT64_T, in.data + 32, count, MPI_INT64_T, next_rank, place, 2,
+                       MPI_INT64_T, MPI_NO_OP, window.handle);
+    set_number(in, 2, 7);
+    set_number(in, 6, 8);
+    MPI_Win_fence(0, window.handle);
+    buffer_expect(in, 0, 16, seed_of(next_rank));
+    buffer_expect(in, 32, 16, seed_of(next_rank));
+    CHECK_AND_FREE(in);
+    CHECK_AND_CLOSE(window);
+}
+
 CASE(nothing_to_move_and_nobody_to_move_it_to)
 {
     struct window window = window_usual(8);

@@ -50,8 +50,14 @@ static struct lineage lineage_of(const struct communicator_call *making, struct 
         lineage.counter = parent->key != 0 ? parent : NULL;
         lineage.parent = parent->trace_id;
         lineage.is_for_streams |= parent->is_for_streams;
+        lineage.spawn_token = parent->spawn_token;
     }
     return lineage;
+}
+
+static bool follows_children_of(const struct comm *parent)
+{
+    return comms_are_followed() || (parent != NULL && parent->spawn_token != 0);
 }
 
 /* Nested calls too: only some members may be in a callback, and all must agree on short cuts. */
@@ -71,7 +77,7 @@ int on_new_comm(struct communicator_call *making)
     }
     *making->made = MPI_COMM_NULL; /* MPICH 5 can report success after an error */
     error = plan_run(&plan, call);
-    if (error == MPI_SUCCESS && *making->made != MPI_COMM_NULL && comms_are_followed() &&
+    if (error == MPI_SUCCESS && *making->made != MPI_COMM_NULL && follows_children_of(plan.comm) &&
         comm_adopt(*making->made, lineage_of(making, plan.comm), false) == NULL) {
         return call_fail(call, error_out_of_memory());
     }
@@ -98,7 +104,7 @@ int on_comm_idup(struct communicator_call *making)
     struct call *call = &making->call;
     PLAN(plan, call);
     int error = enter(&plan, call, call->comm);
-    bool is_followed = layer.running && comms_are_followed();
+    bool is_followed = layer.running && follows_children_of(plan.comm);
     if (error != MPI_SUCCESS || !is_followed || making->made == NULL || call->request == NULL) {
         return error != MPI_SUCCESS ? error : call_invoke(call);
     }

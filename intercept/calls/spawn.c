@@ -4,9 +4,13 @@
 
 #include "common/array.h"
 #include "common/files.h"
+#include "intercept/stage/comm.h"
 #include "intercept/stage/errors.h"
 #include "intercept/stage/scope.h"
+#include "intercept/stage/spawn_token.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -15,6 +19,7 @@
 
 /* What the MPI is given for one program. */
 struct launch {
+    char *token_variable;
     char program[PATH_MAX];
     ARRAY_OF(char *) arguments;
     MPI_Info own_info;
@@ -87,7 +92,7 @@ static bool is_inherited(const char *variable)
 
 static bool list_arguments(struct launch *launch, char **arguments)
 {
-    bool fits = true;
+    bool fits = ARRAY_PUSH(&launch->arguments, launch->token_variable);
     for (char **variable = environ; *variable != NULL; variable++) {
         fits &= !is_inherited(*variable) || ARRAY_PUSH(&launch->arguments, *variable);
     }
@@ -136,21 +141,49 @@ static void launch_clear(struct launch *launch)
     free(launch->arguments.items);
 }
 
-static bool enter_as_root(struct spawn_call *spawn)
+/* Collective. An error has been raised. */
+static int enter(struct spawn_call *spawn, bool *is_root)
 {
-    int rank = -1;
     call_enter_plainly(&spawn->call);
-    return !spawn->call.nested && spawn->call.comm != MPI_COMM_NULL &&
-           pmpi.Comm_rank(spawn->call.comm, &rank) == MPI_SUCCESS && rank == spawn->root;
+    struct comm *comm;
+    int error = comm_find(spawn->call.comm, &comm);
+    if (comm == NULL || comm->is_inter || spawn->root < 0 || spawn->root >= comm->size) {
+        return error;
+    }
+    *is_root = comm->rank == spawn->root && !spawn->call.nested;
+    if (comm_has_layer_throughout(comm)) {
+        spawn->token = *is_root && spawn->made != NULL ? spawn_token_new() : 0;
+        pmpi.Bcast(&spawn->token, 1, MPI_UINT64_T, spawn->root, comm->handle);
+    }
+    snprintf(spawn->token_variable, sizeof spawn->token_variable, SPAWN_TOKEN_VARIABLE "=%" PRIx64,
+             spawn->token);
+    return MPI_SUCCESS;
+}
+
+static int start_children(struct spawn_call *spawn)
+{
+    if (spawn->token == 0 || spawn->made == NULL) {
+        return call_invoke(&spawn->call);
+    }
+    *spawn->made = MPI_COMM_NULL; /* MPICH 5 can report success after an error */
+    int error = call_invoke(&spawn->call);
+    if (error == MPI_SUCCESS && *spawn->made != MPI_COMM_NULL &&
+        comm_adopt(*spawn->made, (struct lineage){.spawn_token = spawn->token}, true) == NULL) {
+        return call_fail(&spawn->call, error_out_of_memory());
+    }
+    return error;
 }
 
 int on_spawn(struct spawn_call *spawn)
 {
-    struct launch launch __attribute__((cleanup(launch_clear))) = {0};
-    if (enter_as_root(spawn) && !wrap(&launch, &spawn->command, &spawn->arguments, &spawn->info)) {
+    struct launch launch
+        __attribute__((cleanup(launch_clear))) = {.token_variable = spawn->token_variable};
+    bool is_root = false;
+    int error = enter(spawn, &is_root);
+    if (is_root && !wrap(&launch, &spawn->command, &spawn->arguments, &spawn->info)) {
         return call_fail(&spawn->call, error_out_of_memory());
     }
-    return call_invoke(&spawn->call);
+    return error != MPI_SUCCESS ? error : start_children(spawn);
 }
 
 struct launches {
@@ -183,6 +216,7 @@ static bool wrap_all(struct launches *all, struct spawn_call *spawn)
     bool fits = all->each && all->commands && all->argument_lists && all->infos;
     for (int i = 0; fits && i < spawn->count; i++) {
         all->count++;
+        all->each[i].token_variable = spawn->token_variable;
         all->commands[i] = spawn->commands[i];
         all->argument_lists[i] = spawn->argument_lists ? spawn->argument_lists[i] : no_arguments;
         all->infos[i] = spawn->infos[i];
@@ -196,13 +230,15 @@ static bool wrap_all(struct launches *all, struct spawn_call *spawn)
 
 int on_spawn_multiple(struct spawn_call *spawn)
 {
-    if (!enter_as_root(spawn) || spawn->count <= 0 || spawn->commands == NULL ||
+    bool is_root = false;
+    int error = enter(spawn, &is_root);
+    if (error != MPI_SUCCESS || !is_root || spawn->count <= 0 || spawn->commands == NULL ||
         spawn->infos == NULL) {
-        return call_invoke(&spawn->call);
+        return error != MPI_SUCCESS ? error : start_children(spawn);
     }
     struct launches launches = {0};
-    int error = wrap_all(&launches, spawn) ? call_invoke(&spawn->call)
-                                           : call_fail(&spawn->call, error_out_of_memory());
+    error = wrap_all(&launches, spawn) ? start_children(spawn)
+                                       : call_fail(&spawn->call, error_out_of_memory());
     launches_clear(&launches);
     return error;
 }

@@ -7,6 +7,9 @@
 struct spawn_call {
     struct call call;
     int root;
+    MPI_Comm *made;
+    uint64_t token;          /* the children's, or 0 */
+    char token_variable[48]; /* with its value */
 
     /* MPI_Comm_spawn */
     const char *command;

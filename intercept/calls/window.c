@@ -13,6 +13,8 @@
 #include "intercept/stage/policy.h"
 #include "intercept/stage/scope.h"
 
+#include <stdlib.h>
+
 static struct memory classify(const void *base, MPI_Aint size)
 {
     return size > 0 ? gpu_classify(base) : (struct memory){.device = -1};
@@ -150,6 +152,28 @@ static int make(struct window *window, struct window_call *creation, struct memo
     return MPI_SUCCESS;
 }
 
+/* The other ranks cannot be told of a refusal and would wait, so the window is made all the same.
+ */
+static int make_on_host(struct window *window, struct window_call *creation, bool is_refused)
+{
+    if (is_refused && creation->flavor == MPI_WIN_FLAVOR_CREATE) {
+        creation->base = window->host_memory = calloc((size_t)creation->size, 1);
+        creation->size = creation->base != NULL ? creation->size : 0;
+    }
+    int error = call_invoke(&creation->call);
+    if (error == MPI_SUCCESS && creation->made != NULL) {
+        window->handle = *creation->made;
+    }
+    return error;
+}
+
+static int refuse_gpu_memory(const struct call *call)
+{
+    log_error("this window cannot hold GPU memory, since it has ranks of another job that is not "
+              "known to run under mpiferry with the same --stage; give it host memory");
+    return call_fail(call, MPI_ERR_UNSUPPORTED_OPERATION);
+}
+
 static struct memory_wish wish_of(const struct window_call *creation)
 {
     struct memory_wish wish = {.size = creation->size,
@@ -194,7 +218,11 @@ int on_win_create(struct window_call *creation)
     }
     window->flavor = creation->flavor;
     window->families = families_of_window(creation->flavor);
-    error = make(window, creation, &wish, memory);
+    window->may_lack_layer = !comm_has_layer_throughout(comm);
+    bool is_refused = window->may_lack_layer &&
+                      (wish.is_layers || policy_stages(window->families, memory, creation->base));
+    error = window->may_lack_layer ? make_on_host(window, creation, is_refused)
+                                   : make(window, creation, &wish, memory);
     if (window->handle == MPI_WIN_NULL) {
         return error;
     }
@@ -204,7 +232,7 @@ int on_win_create(struct window_call *creation)
     window_hold(window);
     job_before_finish(abandon_windows);
     record_creation(window, call);
-    return MPI_SUCCESS;
+    return is_refused ? refuse_gpu_memory(call) : MPI_SUCCESS;
 }
 
 int on_win_free(struct window_call *release)
@@ -246,14 +274,14 @@ int on_win_free(struct window_call *release)
     }
     ferry_destroy(window->ferry);
     allotment_free(window->allotment);
+    free(window->host_memory);
     window_unregister(window);
     return MPI_SUCCESS;
 }
 
-static struct window *find_dynamic(const struct call *call)
+static bool is_layers_dynamic(const struct window *window)
 {
-    struct window *window = window_find(call->win);
-    return window != NULL && window->ferry != NULL && !window->stands_in ? window : NULL;
+    return window != NULL && window->ferry != NULL && !window->stands_in;
 }
 
 int on_win_attach(struct window_call *attach)
@@ -261,8 +289,12 @@ int on_win_attach(struct window_call *attach)
     struct call *call = &attach->call;
     struct memory memory = classify(attach->base, attach->size);
     enter(call, NULL, memory, attach->size);
-    struct window *window = find_dynamic(call);
-    if (window == NULL || attach->size <= 0) {
+    struct window *window = window_find(call->win);
+    if (window != NULL && window->may_lack_layer &&
+        policy_stages(window->families, memory, attach->base)) {
+        return refuse_gpu_memory(call);
+    }
+    if (!is_layers_dynamic(window) || attach->size <= 0) {
         return call_invoke(call);
     }
     int error = memory_is_on_gpu(memory) ? MPI_SUCCESS : call_invoke(call);
@@ -279,8 +311,8 @@ int on_win_detach(struct window_call *detach)
 {
     struct call *call = &detach->call;
     call_enter_plainly(call);
-    struct window *window = find_dynamic(call);
-    bool was_on_gpu = window != NULL && ferry_detach(window->ferry, detach->base);
+    struct window *window = window_find(call->win);
+    bool was_on_gpu = is_layers_dynamic(window) && ferry_detach(window->ferry, detach->base);
     return was_on_gpu ? MPI_SUCCESS : call_invoke(call);
 }
 

@@ -45,6 +45,8 @@ struct window {
     unsigned families; /* of its accesses */
     int flavor;
     struct allotment *allotment; /* null unless the layer allocated its memory */
+    bool may_lack_layer;         /* on some rank, so it is the MPI's alone */
+    void *host_memory;           /* that the MPI was given for GPU memory that was refused */
 
     /* What carries accesses to GPU memory. Null if the window can hold none. */
     struct ferry *ferry;

@@ -5,6 +5,7 @@
 #include "intercept/stage/errors.h"
 #include "intercept/stage/layer.h"
 #include "intercept/stage/shortcut/node.h"
+#include "intercept/stage/spawn_token.h"
 #include "intercept/stage/stream/courier.h"
 #include "trace/recorder.h"
 
@@ -57,6 +58,41 @@ int comm_neighbour(const struct comm *comm, int peer)
 {
     int place = comm->places != NULL && peer >= 0 && peer < comm->peers ? comm->places[peer] : -1;
     return place != node.self && layer.has_neighbours ? place : -1;
+}
+
+enum reach {
+    REACH_NOT_ASKED,
+    REACH_JOB,
+    REACH_JOBS_WITH_LAYER,
+    REACH_UNKNOWN_JOBS
+};
+
+static enum reach reach_of(struct comm *comm)
+{
+    if (comm->reach == REACH_NOT_ASKED) {
+        MPI_Group members;
+        MPI_Group others;
+        int count = 0;
+        pmpi.Comm_group(comm->handle, &members);
+        pmpi.Group_difference(members, job_group, &others);
+        pmpi.Group_size(others, &count);
+        pmpi.Group_free(&others);
+        pmpi.Group_free(&members);
+        comm->reach = count == 0                                    ? REACH_JOB
+                      : spawn_token_is_published(comm->spawn_token) ? REACH_JOBS_WITH_LAYER
+                                                                    : REACH_UNKNOWN_JOBS;
+    }
+    return comm->reach;
+}
+
+bool comm_is_within_job(struct comm *comm)
+{
+    return reach_of(comm) == REACH_JOB;
+}
+
+bool comm_has_layer_throughout(struct comm *comm)
+{
+    return reach_of(comm) != REACH_UNKNOWN_JOBS;
 }
 
 bool comm_holds_for_any(const struct comm *comm, bool condition)
@@ -172,7 +208,10 @@ struct comm *comm_adopt(MPI_Comm handle, struct lineage lineage, bool inner)
     if (comm == NULL) {
         return NULL;
     }
-    *comm = (struct comm){.handle = handle, .trace_id = TRACE_NO_ID, .holders = 1};
+    *comm = (struct comm){.handle = handle,
+                          .trace_id = TRACE_NO_ID,
+                          .holders = 1,
+                          .spawn_token = lineage.spawn_token};
     int is_inter = 0;
     pmpi.Comm_test_inter(handle, &is_inter);
     pmpi.Comm_rank(handle, &comm->rank);
@@ -273,6 +312,11 @@ void comm_start(void)
     if (layer.has_world && world == NULL) {
         world = comm_hold(adopt_predefined(MPI_COMM_WORLD, 1, "MPI_COMM_WORLD"));
         adopt_predefined(MPI_COMM_SELF, 2, "MPI_COMM_SELF");
+        MPI_Comm parents;
+        pmpi.Comm_get_parent(&parents);
+        if (parents != MPI_COMM_NULL) {
+            comm_adopt(parents, (struct lineage){.spawn_token = spawn_token_publish()}, true);
+        }
     }
 }
 

@@ -17,6 +17,7 @@ struct lineage {
     bool is_nested;       /* made inside another call, so not recorded */
     bool is_numbered;     /* its key is unique already */
     struct comm *counter; /* the parent, if it counts those that are made alike */
+    uint64_t spawn_token;
 };
 
 struct comm {
@@ -32,6 +33,9 @@ struct comm {
     struct map children; /* how many have been made from each stem */
     uint32_t trace_id;   /* TRACE_NO_ID if nothing is recorded or a member is of another job */
     atomic_int holders;
+    /* Of the spawn whose parents and children its members all are, or 0; see spawn_token.h. */
+    uint64_t spawn_token;
+    atomic_int reach; /* private to comm.c */
     /* Each peer's place on this node, or -1. Null if no other is here, or the communicator's making
      * was not seen, or it has members of another job. */
     int16_t *places;
@@ -65,6 +69,11 @@ void comm_release(struct comm *comm);
 /* Every member counts alike, which gives them all one key without a message. The count goes with
  * `counter`, or with the job if that is null. */
 uint64_t comm_next_key(struct comm *counter, uint64_t stem);
+
+/* Of an intracommunicator. Neither sends a member anything, and all that have the layer get the
+ * same answer. The layer may communicate on the handle only if the second is true. */
+bool comm_is_within_job(struct comm *comm);
+bool comm_has_layer_throughout(struct comm *comm);
 
 /* Collective, on the program's own handle. Also true if the MPI fails. */
 bool comm_holds_for_any(const struct comm *comm, bool condition);

@@ -1,6 +1,7 @@
 """GPU memory to and from files: large transfers in pieces, and parallel HDF5."""
 
 import re
+import resource
 import shlex
 import sys
 
@@ -53,6 +54,36 @@ def mpich_job(any_job: Job) -> Job:
 def test_a_program_with_threads_uses_the_file_pointer_in_one_go(mpich_job):
     case = "no_thread_can_move_the_pointer_between_pieces"
     mpich_job.run("file_pieces", case, "--threads=yes", ranks=1, flags=SMALL_PIECES)
+
+
+def test_short_reads_and_refused_calls(job):
+    result = run_verified(job, "file_limits", flags=SMALL_PIECES)
+    assert result.stdout.count("ok ") == 3
+    assert paths_of(result) - {"direct"} <= {"pinned", "pageable"}
+
+
+def test_a_file_takes_no_communicator_of_the_layers(mpich_job):
+    if resource.getrlimit(resource.RLIMIT_NOFILE)[1] < 2000:
+        pytest.skip("needs 2,000 file descriptors")
+    run_verified(mpich_job, "file_limits", "many_files_at_once", flags=SMALL_PIECES)
+
+
+@pytest.mark.threads
+def test_each_file_has_its_own_agreement(job):
+    case = "threads_open_and_use_files_at_once"
+    if job.mpi == "mpich":
+        pytest.skip("ROMIO holds one lock in all its calls, so the threads would deadlock")
+    run_verified(job, "file_limits", case, "--threads=yes", flags=SMALL_PIECES)
+
+
+def test_a_read_gets_what_came_after_the_size_was_asked(mpich_job):
+    run_verified(mpich_job, "file_limits", "a_file_grows_after_a_read_has_begun")
+
+
+def test_a_refused_rank_does_not_wait_for_the_others(mpich_job):
+    case = "a_rank_that_the_mpi_refuses_gets_its_error"
+    result = mpich_job.run("file_limits", case, flags=SMALL_PIECES, check=False)
+    assert result.rank_stdout == ["", "refused\n"]
 
 
 @pytest.fixture

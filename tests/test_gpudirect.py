@@ -124,6 +124,7 @@ def test_a_cufile_that_does_not_start_costs_one_warning(any_job, folder):
         ("auto", True, False, 2, False),  # cuFile would make a context on the unused one
         ("auto", True, True, 1, False),
         ("off", True, False, 1, False),
+        (None, True, False, 1, False),
     ],
 )
 def test_the_setting(any_job, folder, in_memory, choice, has_direct_path, is_tmpfs, gpus, is_used):
@@ -135,7 +136,7 @@ def test_the_setting(any_job, folder, in_memory, choice, has_direct_path, is_tmp
     variables = {"CUFILE_USE_PCIP2PDMA": str(has_direct_path), "CUFILE_LOGFILE_PATH": str(log)}
     variables["CUDA_SIM_DEVICES"] = str(gpus)
     words = ["one_round_trip", f"--folder={place}"]
-    flags = ["--gpudirect", choice]
+    flags = ["--gpudirect", choice] if choice else []
     result = run_verified(any_job, "file_direct", *words, ranks=1, flags=flags, env=variables)
     assert paths_of(result) == {"direct", "cufile" if is_used else "pinned"}
     assert log.exists() == is_used

@@ -1,16 +1,15 @@
 #include "intercept/calls/file.h"
 
-#include "common/log.h"
 #include "common/map.h"
 #include "intercept/calls/family.h"
 #include "intercept/calls/file_direct.h"
 #include "intercept/calls/file_pieces.h"
 #include "intercept/calls/file_ranks.h"
+#include "intercept/calls/file_read_bounds.h"
 #include "intercept/calls/file_twin.h"
 #include "intercept/stage/datatype_recipe.h"
 #include "intercept/stage/errors.h"
-#include "intercept/stage/layer.h"
-#include "intercept/stage/plan.h"
+#include "intercept/stage/flatten.h"
 #include "intercept/stage/policy.h"
 #include "intercept/stage/scope.h"
 
@@ -24,12 +23,20 @@ int on_file_open(struct file_call *opening)
 {
     struct call *call = &opening->call;
     call_enter_plainly(call);
-    int error = call_invoke(call);
-    if (error == MPI_SUCCESS && opening->handle != NULL && *opening->handle != MPI_FILE_NULL) {
-        /* First, so that no other rank can have gone on to rename the file. */
-        file_twin_open(*opening->handle, opening->name, opening->access_mode);
-        file_ranks_join(*opening->handle, call->comm);
+    struct comm *comm;
+    int error = comm_find(call->comm, &comm);
+    if (error != MPI_SUCCESS) {
+        return error;
     }
+    struct file_ranks *ranks = file_ranks_new(comm);
+    error = call_invoke(call);
+    MPI_File file =
+        error == MPI_SUCCESS && opening->handle != NULL ? *opening->handle : MPI_FILE_NULL;
+    if (file != MPI_FILE_NULL) {
+        /* First, so that no other rank can have gone on to rename the file. */
+        file_twin_open(file, opening->name, opening->access_mode);
+    }
+    file_ranks_join(ranks, file);
     return error;
 }
 
@@ -43,10 +50,15 @@ int on_file_close(struct file_call *closing)
     return call_invoke(&closing->call);
 }
 
-static bool leaves_gaps(MPI_Datatype pattern)
+/* A view's type need not come back committed, so datatype_hold cannot take it. */
+static bool leaves_gaps(MPI_Datatype pattern, const struct type_facts *facts)
 {
-    struct type_facts facts;
-    return !recipe_measure(pattern, &facts) || facts.true_lower != 0 || facts.size != facts.extent;
+    struct datatype type = {.facts = *facts};
+    bool is_in_a_row = facts->true_lower == 0 && facts->size == facts->extent &&
+                       (recipe_is_predefined(pattern) || flatten(pattern, &type)) &&
+                       type.layout == NULL;
+    layout_release(type.layout);
+    return !is_in_a_row;
 }
 
 /* Whether the MPI sees gaps in its stand-in too: other types with gaps are packed. */
@@ -60,29 +72,30 @@ static bool stays_uneven(MPI_Datatype type)
 }
 
 /* An error has been through the file's handler. */
-static int ask_for_view(MPI_File file, bool *is_native, bool *has_gaps, MPI_Count *element_size)
+static int ask_for_view(MPI_File file, struct file_view *view, bool *is_native)
 {
-    MPI_Offset displacement;
     MPI_Datatype element;
     MPI_Datatype pattern;
     char representation[MPI_MAX_DATAREP_STRING] = "";
-    int error = pmpi.File_get_view(file, &displacement, &element, &pattern, representation);
+    int error = pmpi.File_get_view(file, &view->displacement, &element, &pattern, representation);
     if (error == MPI_SUCCESS && representation[0] != '\0') {
+        struct type_facts facts;
+        MPI_Count element_size = 0;
+        bool has_data = recipe_measure(pattern, &facts) && facts.size > 0;
+        pmpi.Type_size_x(element, &element_size);
         *is_native = strcasecmp(representation, "native") == 0;
-        *has_gaps = leaves_gaps(pattern);
-        pmpi.Type_size_x(element, element_size);
+        view->element_size = *is_native && has_data ? (uint64_t)element_size : 0;
+        view->has_gaps = !has_data || leaves_gaps(pattern, &facts);
         recipe_drop_type(element);
         recipe_drop_type(pattern);
     }
     return error;
 }
 
-/* `*element_size` becomes that of the view's elementary type, if the buffer's packed bytes are what
- * the file holds. */
-static int make_plan(struct plan *plan, struct file_call *transfer, MPI_Count *element_size)
+static int make_plan(struct plan *plan, struct file_call *transfer)
 {
     struct call *call = &transfer->call;
-    struct use *use = transfer->reads ? &plan->receive : &plan->send;
+    struct use *use = use_of_transfer(plan, transfer);
     *use = (transfer->reads ? use_for_writing : use_for_reading)(&transfer->data, 1);
     plan->families = families_of_transfer(transfer);
     plan_enter(plan, call, TRACE_NOBODY, TRACE_NOBODY);
@@ -90,9 +103,7 @@ static int make_plan(struct plan *plan, struct file_call *transfer, MPI_Count *e
         return MPI_SUCCESS;
     }
     bool is_native = true;
-    bool has_gaps = false;
-    int error = ask_for_view(call->file, &is_native, &has_gaps, element_size);
-    *element_size = is_native ? *element_size : 0;
+    int error = ask_for_view(call->file, &transfer->view, &is_native);
     if (!is_native && use->is_passed_on) {
         plan->families |= FAMILY_BIT(OTHER);
         policy_apply(plan);
@@ -101,50 +112,50 @@ static int make_plan(struct plan *plan, struct file_call *transfer, MPI_Count *e
         return error;
     }
     use->keeps_layout = !is_native;
-    /* Only the simplest reads say truly how much they read before the end of the file. For the rest
-     * the buffer comes down first and goes back up whole. */
-    plan->operation.trusts_status = transfer->reads && transfer->alone &&
-                                    call->mode == CALL_BLOCKING && is_native && !has_gaps &&
-                                    !stays_uneven(transfer->data.type);
+    /* Only the simplest reads say truly how much they wrote. An ordered one may count rubbish past
+     * the end of the file, but has then written that too. */
+    plan->operation.trusts_status = transfer->reads &&
+                                    (transfer->alone || transfer->shares_pointer) &&
+                                    call->mode == CALL_BLOCKING && is_native &&
+                                    !transfer->view.has_gaps && !stays_uneven(transfer->data.type);
 #ifdef OPEN_MPI
     plan->operation.writes_when_freed = transfer->reads && !is_native;
 #endif
-    use->reads = !plan->operation.trusts_status;
     return error;
 }
 
 int on_transfer(struct file_call *transfer)
 {
     PLAN(plan, &transfer->call);
-    MPI_Count element_size = 0;
-    int error = make_plan(&plan, transfer, &element_size);
+    int error = make_plan(&plan, transfer);
     if (error != MPI_SUCCESS) {
         return error;
     }
     /* Other ranks could take the shared pointer between two pieces, and nothing would start the
      * next piece of a call that has returned. */
     if (!layer.staging || transfer->call.mode != CALL_BLOCKING || transfer->shares_pointer) {
-        return plan_run(&plan, &transfer->call);
+        return transfer_whole(&plan, transfer);
     }
     struct direct_route route;
-    return find_direct_route(&route, &plan, transfer, (uint64_t)element_size)
-               ? transfer_directly(&route, &plan, transfer)
-               : transfer_in_pieces(&plan, transfer, (uint64_t)element_size);
+    return find_direct_route(&route, &plan, transfer) ? transfer_directly(&route, &plan, transfer)
+                                                      : transfer_in_pieces(&plan, transfer);
 }
 
 /* Room in the map is made before the MPI is given the stand-in, which must not be lost after. */
-static int reserve_split(MPI_File file, struct operation *operation)
+static bool put_split(MPI_File file, struct operation *operation)
 {
     layer_lock(&split_lock);
-    int error = MPI_SUCCESS;
-    if (map_get(&split_by_file, (uintptr_t)file) != NULL) {
-        log_error("the file already has a split collective in progress");
-        error = MPI_ERR_IO;
-    } else if (operation == NULL || !map_put(&split_by_file, (uintptr_t)file, operation)) {
-        error = error_out_of_memory();
-    }
+    bool has_room = map_put(&split_by_file, (uintptr_t)file, operation);
     layer_unlock(&split_lock);
-    return error;
+    return has_room;
+}
+
+static struct operation *find_split(MPI_File file)
+{
+    layer_lock(&split_lock);
+    struct operation *operation = map_get(&split_by_file, (uintptr_t)file);
+    layer_unlock(&split_lock);
+    return operation;
 }
 
 static struct operation *take_split(MPI_File file)
@@ -167,25 +178,23 @@ int on_split_begin(struct file_call *transfer)
     struct call *call = &transfer->call;
     PLAN(plan, call);
     transfer->is_split = true;
-    MPI_Count element_size = 0;
-    int error = make_plan(&plan, transfer, &element_size);
+    int error = make_plan(&plan, transfer);
     if (error == MPI_SUCCESS) {
-        error = plan_prepare(&plan, call);
+        error = transfer_prepare(&plan, transfer);
     }
     if (error != MPI_SUCCESS || !operation_is_staged(&plan.operation)) {
         return error != MPI_SUCCESS ? error : call_invoke(call);
     }
-    struct operation *operation = plan_detach(&plan, call);
-    error = reserve_split(call->file, operation);
-    if (error != MPI_SUCCESS) {
-        drop(&operation);
-        return call_fail(call, error);
+    /* If one is in progress, the MPI refuses this one with a class of its own. */
+    bool is_second = find_split(call->file) != NULL;
+    struct operation *refused __attribute__((cleanup(drop))) = plan_detach(&plan, call);
+    if (refused == NULL || (!is_second && !put_split(call->file, refused))) {
+        return call_fail(call, error_out_of_memory());
     }
-    operation->state = transfer->data.buffer;
+    refused->state = transfer->data.buffer;
     error = call_invoke(call);
-    if (error != MPI_SUCCESS) {
-        operation = take_split(call->file);
-        drop(&operation);
+    if (!is_second) {
+        refused = error != MPI_SUCCESS ? take_split(call->file) : NULL;
     }
     return error;
 }
@@ -199,9 +208,14 @@ int on_split_end(struct file_call *transfer)
         return call_invoke(call);
     }
     transfer->data.buffer = operation->state;
+    MPI_Status own_status = {0};
+    MPI_Status *given = call->status;
+    call->status = given != MPI_STATUS_IGNORE ? given : &own_status;
     int error = call_invoke(call);
     struct gpu_batch batch = {0};
-    operation_end(operation, NULL, NULL, error, &batch);
+    operation_end(operation, call, call->status, error, &batch);
+    call->status = given;
     call_took(call, staging_path(operation->send != NULL ? operation->send : operation->receive));
-    return gpu_await(&batch) ? error : call_fail(call, MPI_ERR_OTHER);
+    bool is_sound = gpu_await(&batch) && (error != MPI_SUCCESS || upload_past_bounds(operation));
+    return is_sound ? error : call_fail(call, MPI_ERR_OTHER);
 }

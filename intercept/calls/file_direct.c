@@ -3,8 +3,6 @@
 #include "intercept/calls/file_pieces.h"
 #include "intercept/calls/file_ranks.h"
 #include "intercept/calls/file_twin.h"
-#include "intercept/stage/datatype_recipe.h"
-#include "intercept/stage/flatten.h"
 
 enum {
     SMALLEST_TRANSFER = 4 << 20 /* beside which the MPI's two calls and their copies are little */
@@ -13,9 +11,7 @@ enum {
 /* In a collective call of several ranks, the MPI may rewrite what lies between their data. */
 static bool is_unshared(const struct file_call *transfer)
 {
-    MPI_Comm ranks = MPI_COMM_NULL;
-    return transfer->alone ||
-           (file_ranks_find(transfer->call.file, &ranks) && ranks == MPI_COMM_NULL);
+    return transfer->alone || file_ranks_are_one(file_ranks_find(transfer->call.file));
 }
 
 /* A call that the mode forbids is the MPI's to refuse. */
@@ -41,40 +37,18 @@ static bool locate_in_memory(struct direct_route *route, const struct operand *d
     return is_in_a_row;
 }
 
-/* A view's type need not come back committed, so datatype_hold cannot take it. */
-static bool has_no_gaps(MPI_Datatype pattern)
-{
-    struct datatype type = {0};
-    bool is_in_a_row = recipe_measure(pattern, &type.facts) && type.facts.true_lower == 0 &&
-                       type.facts.size == type.facts.extent && flatten(pattern, &type) &&
-                       type.layout == NULL;
-    layout_release(type.layout);
-    return is_in_a_row;
-}
-
 static bool locate_in_file(struct direct_route *route, const struct file_call *transfer)
 {
-    MPI_File file = transfer->call.file;
-    MPI_Offset displacement;
-    MPI_Datatype element;
-    MPI_Datatype pattern;
-    char representation[MPI_MAX_DATAREP_STRING];
-    if (pmpi.File_get_view(file, &displacement, &element, &pattern, representation) !=
-        MPI_SUCCESS) {
-        return false;
-    }
-    bool is_in_a_row = has_no_gaps(pattern);
-    recipe_drop_type(element);
-    recipe_drop_type(pattern);
     route->offset = transfer->offset;
-    if (!is_in_a_row ||
-        (!transfer->has_offset && pmpi.File_get_position(file, &route->offset) != MPI_SUCCESS)) {
+    if (transfer->view.has_gaps ||
+        (!transfer->has_offset &&
+         pmpi.File_get_position(transfer->call.file, &route->offset) != MPI_SUCCESS)) {
         return false;
     }
     int64_t start;
     int64_t end;
-    if (__builtin_mul_overflow(route->offset, route->element_size, &start) ||
-        __builtin_add_overflow(start, displacement, &start) ||
+    if (__builtin_mul_overflow(route->offset, transfer->view.element_size, &start) ||
+        __builtin_add_overflow(start, transfer->view.displacement, &start) ||
         __builtin_add_overflow(start, route->bytes, &end)) {
         return false;
     }
@@ -88,7 +62,7 @@ static bool choose_blocks(struct direct_route *route, const struct file_call *tr
     uint64_t size = storage_size(route->twin);
     /* A short read can leave ROMIO's pointer inside an element, where no position names it. */
     if (!transfer->has_offset && size > route->in_file &&
-        size < route->in_file + route->element_size) {
+        size < route->in_file + transfer->view.element_size) {
         return false;
     }
     uint64_t first = (route->in_file + STORAGE_BLOCK - 1) / STORAGE_BLOCK * STORAGE_BLOCK;
@@ -103,18 +77,18 @@ static bool choose_blocks(struct direct_route *route, const struct file_call *tr
     return end > first;
 }
 
-bool find_direct_route(struct direct_route *route, const struct plan *plan,
-                       const struct file_call *transfer, uint64_t element_size)
+bool find_direct_route(struct direct_route *route, struct plan *plan,
+                       const struct file_call *transfer)
 {
-    const struct use *use = transfer->reads ? &plan->receive : &plan->send;
-    uint64_t bytes = transfer->reads ? use->bytes_written : use->bytes_read;
+    const struct use *use = use_of_transfer(plan, transfer);
+    uint64_t bytes = bytes_of_transfer(plan, transfer);
+    uint64_t element_size = transfer->view.element_size;
     if (bytes < SMALLEST_TRANSFER || !use_needs_staging(use) || use->mixed || element_size == 0 ||
         element_size > STORAGE_BLOCK || bytes % element_size != 0 || transfer->offset < 0 ||
         !plan_is_valid(plan) || pointer_may_move(transfer)) {
         return false;
     }
-    *route = (struct direct_route){
-        .twin = file_twin_of(transfer->call.file), .bytes = bytes, .element_size = element_size};
+    *route = (struct direct_route){.twin = file_twin_of(transfer->call.file), .bytes = bytes};
     return route->twin != NULL && is_unshared(transfer) && modes_allow(transfer) &&
            locate_in_memory(route, &transfer->data) && locate_in_file(route, transfer) &&
            choose_blocks(route, transfer, use->memory) && storage_serves(route->twin, use->memory);
@@ -122,13 +96,13 @@ bool find_direct_route(struct direct_route *route, const struct plan *plan,
 
 /* Stages bytes [*done, end) of the transfer, both being borders of elements, and adds to `*done`
  * what the MPI has moved. An error has been raised. */
-static int stage_part(const struct direct_route *route, const struct plan *whole,
+static int stage_part(const struct direct_route *route, struct plan *whole,
                       struct file_call *transfer, uint64_t *done, uint64_t end)
 {
     struct call *call = &transfer->call;
     transfer->data = (struct operand){
         .buffer = route->address + *done, .count = (MPI_Count)(end - *done), .type = MPI_BYTE};
-    transfer->offset = route->offset + (MPI_Offset)(*done / route->element_size);
+    transfer->offset = route->offset + (MPI_Offset)(*done / transfer->view.element_size);
     int error = transfer->has_offset ? MPI_SUCCESS
                                      : pmpi.File_seek(call->file, transfer->offset, MPI_SEEK_SET);
     if (error != MPI_SUCCESS) {
@@ -136,8 +110,8 @@ static int stage_part(const struct direct_route *route, const struct plan *whole
     }
     /* Its operation has no sizes, since the whole has been counted. */
     PLAN(part, call);
-    struct use *use = transfer->reads ? &part.receive : &part.send;
-    *use = transfer->reads ? whole->receive : whole->send;
+    struct use *use = use_of_transfer(&part, transfer);
+    *use = *use_of_transfer(whole, transfer);
     use->bytes_read = use->reads ? end - *done : 0;
     use->bytes_written = use->writes ? end - *done : 0;
     part.has_met = true;
@@ -147,7 +121,7 @@ static int stage_part(const struct direct_route *route, const struct plan *whole
     MPI_Status status = {0};
     MPI_Status *given = call->status;
     call->status = &status;
-    error = transfer_in_pieces(&part, transfer, route->element_size);
+    error = transfer_in_pieces(&part, transfer);
     call->status = given;
     MPI_Count moved = 0;
     pmpi.Get_elements_x(&status, MPI_BYTE, &moved);
@@ -160,7 +134,7 @@ int transfer_directly(const struct direct_route *route, struct plan *plan,
                       struct file_call *transfer)
 {
     struct call *call = &transfer->call;
-    uint64_t element = route->element_size;
+    uint64_t element = transfer->view.element_size;
     uint64_t before_blocks = route->blocks.in_file - route->in_file;
     uint64_t head = (before_blocks + element - 1) / element * element;
     uint64_t done = 0;

@@ -6,21 +6,19 @@
 
 #include "intercept/calls/file.h"
 #include "intercept/cuda/storage.h"
-#include "intercept/stage/plan.h"
 
 struct direct_route {
     struct storage *twin;
     char *address; /* of the first byte */
     uint64_t bytes;
-    uint64_t element_size;
     MPI_Offset offset; /* in the view */
     uint64_t in_file;
     struct storage_move blocks;
 };
 
 /* Takes what transfer_in_pieces does. False if that must do it all. */
-bool find_direct_route(struct direct_route *route, const struct plan *plan,
-                       const struct file_call *transfer, uint64_t element_size);
+bool find_direct_route(struct direct_route *route, struct plan *plan,
+                       const struct file_call *transfer);
 
 int transfer_directly(const struct direct_route *route, struct plan *plan,
                       struct file_call *transfer);

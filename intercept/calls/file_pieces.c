@@ -1,22 +1,19 @@
 #include "intercept/calls/file_pieces.h"
 
 #include "common/log.h"
+#include "common/smaller.h"
 #include "intercept/calls/file_ranks.h"
+#include "intercept/calls/file_read_bounds.h"
 #include "intercept/stage/conveyor.h"
 #include "intercept/stage/errors.h"
-#include "intercept/stage/layer.h"
-
-#include <limits.h>
-
-/* The vote of a rank with bad arguments. All then make the one call that they would have made. */
-#define NO_ROUNDS LONG_MAX
 
 /* A transfer of several rounds. In each, every rank concerned makes one call of the MPI. */
 struct progress {
     struct plan *plan;
     struct file_call *transfer;
-    uint64_t element_size;
-    uint64_t piece_size; /* 0: this rank's buffer goes whole, in the first round */
+    uint64_t bytes;
+    uint64_t bytes_in_file; /* of those, if a read's status does not say */
+    uint64_t piece_size;    /* 0: this rank's buffer goes whole, in the first round */
     MPI_Offset start;
     struct conveyor conveyor;
     MPI_Count moved;
@@ -35,29 +32,14 @@ static bool has_failed(const struct progress *progress)
     return progress->raised != MPI_SUCCESS || progress->unraised != MPI_SUCCESS;
 }
 
-static const struct use *use_of(const struct progress *progress)
-{
-    return progress->transfer->reads ? &progress->plan->receive : &progress->plan->send;
-}
-
-static uint64_t bytes_of(const struct use *use)
-{
-    return use->writes ? use->bytes_written : use->bytes_read;
-}
-
-bool pointer_may_move(const struct file_call *transfer)
-{
-    return layer.threaded && transfer->alone && !transfer->has_offset;
-}
-
 /* Offsets count elements, so a piece holds whole ones. */
 static uint64_t choose_piece_size(const struct progress *progress)
 {
-    const struct use *use = use_of(progress);
-    uint64_t element = progress->element_size;
+    const struct use *use = use_of_transfer(progress->plan, progress->transfer);
+    uint64_t element = progress->transfer->view.element_size;
     uint64_t size = conveyor_piece_size();
-    if (!use_needs_staging(use) || use->mixed || bytes_of(use) <= size || element == 0 ||
-        bytes_of(use) % element != 0) {
+    if (!use_needs_staging(use) || use->mixed || progress->bytes <= size || element == 0 ||
+        progress->bytes % element != 0) {
         return 0;
     }
     if (pointer_may_move(progress->transfer)) {
@@ -104,12 +86,11 @@ static void take_part_without_data(struct progress *progress)
 /* Each of these two returns whether it has called the MPI. */
 static bool move_whole(struct progress *progress)
 {
-    struct call *call = &progress->transfer->call;
-    progress->raised = plan_prepare(progress->plan, call);
+    progress->raised = transfer_prepare(progress->plan, progress->transfer);
     if (has_failed(progress)) {
         return false;
     }
-    progress->raised = plan_invoke(progress->plan, call);
+    progress->raised = transfer_invoke(progress->plan, progress->transfer);
     return true;
 }
 
@@ -128,15 +109,20 @@ static bool move_piece(struct progress *progress, uint64_t piece)
         return false;
     }
     call_took(&transfer->call, bounce->pinned ? PATH_PINNED : PATH_PAGEABLE);
-    transfer->offset =
-        progress->start + (MPI_Offset)(piece * progress->piece_size / progress->element_size);
+    uint64_t first = piece * progress->piece_size;
+    transfer->offset = progress->start + (MPI_Offset)(first / transfer->view.element_size);
+    uint64_t in_file =
+        smaller(size, progress->bytes_in_file - smaller(progress->bytes_in_file, first));
+    mark_unread(bounce->bytes + in_file, size - in_file);
     uint64_t moved = (uint64_t)call_with_bytes(progress, bounce->bytes, size);
     moved = progress->has_fallen_short ? 0 : moved;
     progress->has_fallen_short = moved < size;
     progress->moved += (MPI_Count)moved;
     if (transfer->reads && !has_failed(progress)) {
-        bool trusts_status = progress->plan->operation.trusts_status;
-        conveyor_upload(&progress->conveyor, piece, trusts_status && moved < size ? moved : size);
+        uint64_t written = progress->plan->operation.trusts_status
+                               ? moved
+                               : in_file + count_read(bounce->bytes + in_file, size - in_file);
+        conveyor_upload(&progress->conveyor, piece, written);
     }
     return true;
 }
@@ -152,12 +138,18 @@ static void run_round(struct progress *progress, uint64_t round)
 
 static void start_conveyor(struct progress *progress)
 {
+    struct plan *plan = progress->plan;
+    struct file_call *transfer = progress->transfer;
     /* With nothing staged, this only counts the buffer and meets the program's GPU work. */
-    progress->raised = plan_begin(progress->plan, &progress->transfer->call);
-    if (!has_failed(progress)) {
-        progress->unraised =
-            conveyor_start(&progress->conveyor, use_of(progress), progress->piece_size);
+    progress->raised = plan_begin(plan, &transfer->call);
+    if (has_failed(progress)) {
+        return;
     }
+    progress->bytes_in_file = transfer->reads && !plan->operation.trusts_status
+                                  ? read_bounds_of(transfer, progress->bytes).most
+                                  : progress->bytes;
+    progress->unraised = conveyor_start(&progress->conveyor, use_of_transfer(plan, transfer),
+                                        progress->bytes, progress->piece_size);
 }
 
 static int finish(struct progress *progress)
@@ -176,24 +168,24 @@ static int finish(struct progress *progress)
     return progress->raised;
 }
 
-int transfer_in_pieces(struct plan *plan, struct file_call *transfer, uint64_t element_size)
+int transfer_in_pieces(struct plan *plan, struct file_call *transfer)
 {
-    MPI_Comm ranks = MPI_COMM_NULL;
-    if (!transfer->alone && !file_ranks_find(transfer->call.file, &ranks)) {
-        return plan_run(plan, &transfer->call);
+    const struct file_ranks *ranks = transfer->alone ? NULL : file_ranks_find(transfer->call.file);
+    if (!transfer->alone && ranks == NULL) {
+        return transfer_whole(plan, transfer);
     }
     struct progress progress
         __attribute__((cleanup(progress_clear))) = {.plan = plan,
                                                     .transfer = transfer,
-                                                    .element_size = element_size,
+                                                    .bytes = bytes_of_transfer(plan, transfer),
                                                     .start = transfer->offset};
     uint64_t piece_size = progress.piece_size = choose_piece_size(&progress);
-    long own_rounds =
-        piece_size != 0 ? (long)((bytes_of(use_of(&progress)) - 1) / piece_size) + 1 : 1;
+    long own_rounds = piece_size != 0 ? (long)((progress.bytes - 1) / piece_size) + 1 : 1;
+    /* If one has bad arguments, all make the one call that they would have made. */
     bool is_valid = transfer->offset >= 0 && plan_is_valid(plan);
-    long rounds = file_ranks_largest(ranks, is_valid ? own_rounds : NO_ROUNDS);
-    if (rounds == 1 || rounds == NO_ROUNDS) {
-        return plan_run(plan, &transfer->call);
+    long rounds = file_ranks_largest(ranks, is_valid ? own_rounds : FILE_VETO);
+    if (rounds == 1 || rounds == FILE_VETO) {
+        return transfer_whole(plan, transfer);
     }
     if (piece_size != 0) {
         start_conveyor(&progress);
@@ -202,7 +194,8 @@ int transfer_in_pieces(struct plan *plan, struct file_call *transfer, uint64_t e
     long done = 0;
     do {
         run_round(&progress, (uint64_t)done++);
-    } while (done < rounds && file_ranks_largest(ranks, has_failed(&progress)) == 0);
+    } while (done < rounds &&
+             file_ranks_largest(ranks, has_failed(&progress) ? FILE_VETO : 0) == 0);
     if (done < own_rounds && !has_failed(&progress)) {
         log_error("a collective file transfer was broken off, since it failed on another rank");
         progress.unraised = MPI_ERR_IO;

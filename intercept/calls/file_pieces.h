@@ -4,14 +4,9 @@
 #define INTERCEPT_CALLS_FILE_PIECES_H
 
 #include "intercept/calls/file.h"
-#include "intercept/stage/plan.h"
 
-/* Takes the place of plan_run for a blocking call that does not use the shared pointer, with
- * whatever arguments: every rank of a collective one must come here. `element_size` is that of the
- * view's elementary type, or 0 if the data are converted. */
-int transfer_in_pieces(struct plan *plan, struct file_call *transfer, uint64_t element_size);
-
-/* Whether another thread could move the file pointer between two parts of the call. */
-bool pointer_may_move(const struct file_call *transfer);
+/* Takes the place of transfer_whole for a blocking call that does not use the shared pointer, with
+ * whatever arguments: every rank of a collective one must come here. */
+int transfer_in_pieces(struct plan *plan, struct file_call *transfer);
 
 #endif

@@ -1,20 +1,32 @@
-/* A communicator of the layer's for each file that several ranks have opened together. On it they
- * agree how many collective calls a transfer takes. */
+/* How the ranks that have a file open agree on the calls that a collective transfer takes. They
+ * send messages on the job's communicator, with a tag for each file, since MPICH has few
+ * communicators. */
 #ifndef INTERCEPT_CALLS_FILE_RANKS_H
 #define INTERCEPT_CALLS_FILE_RANKS_H
 
-#include "intercept/mpi/library.h"
+#include "intercept/stage/comm.h"
 
-#include <stdbool.h>
+#include <limits.h>
 
-/* Both are collective. */
-void file_ranks_join(MPI_File file, MPI_Comm comm);
+struct file_ranks;
+
+/* Collective, before the MPI's call, which may return on one rank while it holds the others. Null,
+ * on all ranks alike, if they have no way to agree, as when some are of another job. */
+struct file_ranks *file_ranks_new(struct comm *comm);
+
+/* Collective, after it. Takes over `ranks`. The file is null if it was not opened. */
+void file_ranks_join(struct file_ranks *ranks, MPI_File file);
 void file_ranks_leave(MPI_File file);
 
-/* False, on all the file's ranks alike, if they have no way to agree. */
-bool file_ranks_find(MPI_File file, MPI_Comm *ranks);
+/* Null as above. */
+const struct file_ranks *file_ranks_find(MPI_File file);
 
-/* Collective. `ranks` is MPI_COMM_NULL for a rank that is alone. */
-long file_ranks_largest(MPI_Comm ranks, long own);
+bool file_ranks_are_one(const struct file_ranks *ranks);
+
+/* A rank that votes this knows the result, so it does not wait for ranks that the MPI may hold. */
+#define FILE_VETO LONG_MAX
+
+/* Collective. Null stands for this rank alone. */
+long file_ranks_largest(const struct file_ranks *ranks, long own);
 
 #endif

@@ -1,6 +1,7 @@
 #include "intercept/stage/conveyor.h"
 
 #include "common/settings.h"
+#include "common/smaller.h"
 
 enum {
     SMALLEST_PIECE = 256 << 10,
@@ -20,8 +21,7 @@ uint64_t conveyor_piece_size(void)
 uint64_t conveyor_size_of(const struct conveyor *conveyor, uint64_t piece)
 {
     uint64_t first = piece * conveyor->piece_size;
-    uint64_t left = first < conveyor->bytes ? conveyor->bytes - first : 0;
-    return left < conveyor->piece_size ? left : conveyor->piece_size;
+    return smaller(conveyor->bytes - smaller(first, conveyor->bytes), conveyor->piece_size);
 }
 
 static struct bin *bin_of(struct conveyor *conveyor, uint64_t piece)
@@ -44,11 +44,12 @@ static void download(struct conveyor *conveyor, uint64_t piece)
     }
 }
 
-int conveyor_start(struct conveyor *conveyor, const struct use *use, uint64_t piece_size)
+int conveyor_start(struct conveyor *conveyor, const struct use *use, uint64_t bytes,
+                   uint64_t piece_size)
 {
     *conveyor = (struct conveyor){.buffer = use->operand->buffer,
                                   .memory = use->memory,
-                                  .bytes = use->writes ? use->bytes_written : use->bytes_read,
+                                  .bytes = bytes,
                                   .piece_size = piece_size,
                                   .downloads = use->reads};
     int error = datatype_hold(use->operand->type, &conveyor->type);
@@ -56,9 +57,9 @@ int conveyor_start(struct conveyor *conveyor, const struct use *use, uint64_t pi
         return error;
     }
     for (uint64_t piece = 0; piece < CONVEYOR_BINS; piece++) {
-        uint64_t bytes = conveyor_size_of(conveyor, piece);
+        uint64_t size = conveyor_size_of(conveyor, piece);
         struct bin *bin = bin_of(conveyor, piece);
-        if (bytes > 0 && (bin->bounce = gpu_bounce_take(use->memory, bytes)) == NULL) {
+        if (size > 0 && (bin->bounce = gpu_bounce_take(use->memory, size)) == NULL) {
             return MPI_ERR_NO_MEM;
         }
     }

@@ -30,7 +30,8 @@ uint64_t conveyor_piece_size(void);
 
 /* For a surveyed use of one block in one memory. Returns MPI_SUCCESS or, after logging the cause,
  * an error class that is yet to be raised. It must be stopped either way. */
-int conveyor_start(struct conveyor *conveyor, const struct use *use, uint64_t piece_size);
+int conveyor_start(struct conveyor *conveyor, const struct use *use, uint64_t bytes,
+                   uint64_t piece_size);
 
 uint64_t conveyor_size_of(const struct conveyor *conveyor, uint64_t piece);
 

@@ -187,14 +187,16 @@ int on_split_begin(struct file_call *transfer)
     }
     /* If one is in progress, the MPI refuses this one with a class of its own. */
     bool is_second = find_split(call->file) != NULL;
-    struct operation *refused __attribute__((cleanup(drop))) = plan_detach(&plan, call);
-    if (refused == NULL || (!is_second && !put_split(call->file, refused))) {
+    struct operation *operation = plan_detach(&plan, call);
+    if (operation == NULL || (!is_second && !put_split(call->file, operation))) {
+        drop(&operation);
         return call_fail(call, error_out_of_memory());
     }
-    refused->state = transfer->data.buffer;
+    operation->state = transfer->data.buffer;
     error = call_invoke(call);
-    if (!is_second) {
-        refused = error != MPI_SUCCESS ? take_split(call->file) : NULL;
+    if (is_second || error != MPI_SUCCESS) {
+        operation = is_second ? operation : take_split(call->file);
+        drop(&operation);
     }
     return error;
 }

@@ -127,7 +127,7 @@ static int make(struct window *window, struct window_call *creation, struct memo
     struct exposure own = {creation->base, creation->size, creation->unit,
                            memory,         is_dynamic,     NULL};
     int error = allocates(creation) ? allocate_if_wished(window, wish, &own) : MPI_SUCCESS;
-    if (error != MPI_SUCCESS) {
+    if (error != MPI_SUCCESS || creation->made == NULL) {
         return call_fail(&creation->call, error);
     }
     bool has_ferry = allocates(creation) ? window->allotment != NULL : needs_ferry(window, &own);

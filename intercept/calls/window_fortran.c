@@ -44,12 +44,10 @@ static void get_attr(const char *name, const MPI_Fint *handle, const MPI_Fint *k
         get_attr(#name, handle, key, value, found, error);                                         \
     }
 
-/* Compilers add one underscore, two or none, or use capitals. */
+/* Compilers add one underscore, two or none. */
 DEFINE_BINDING(mpi_win_get_attr_)
 DEFINE_BINDING(mpi_win_get_attr__)
 DEFINE_BINDING(mpi_win_get_attr)
-DEFINE_BINDING(MPI_WIN_GET_ATTR)
 DEFINE_BINDING(mpi_win_get_attr_f08_)
 DEFINE_BINDING(mpi_win_get_attr_f08__)
 DEFINE_BINDING(mpi_win_get_attr_f08)
-DEFINE_BINDING(MPI_WIN_GET_ATTR_F08)

@@ -6,7 +6,7 @@ from typing import Any
 
 import pytest
 from harness import Job, Result, wait_until
-from staging_jobs import paths_of, run_verified, run_with_reports
+from staging_jobs import calls_of, paths_of, run_verified, run_with_reports
 from traces import definitions, events, verify
 
 pytestmark = pytest.mark.cuda
@@ -75,6 +75,11 @@ def test_only_calls_that_complete_accesses_synchronise_memory(job):
     }
 
 
+def test_flushes_that_complete_nothing_are_folded(any_job):
+    result = run_verified(any_job, "windows", "idle_flushes")
+    assert calls_of(result, "MPI_Win_flush") == 2 * 2, "one with the put, and one for the others"
+
+
 @each_path
 @pytest.mark.parametrize("ranks", [2, 3, 4])
 def test_random_accesses_match_a_sequential_model(job, ranks, flags):
@@ -102,14 +107,35 @@ def test_far_mailboxes_that_move_only_during_mpi_calls(job):
 
 
 @pytest.mark.smoke
-@pytest.mark.parametrize(
-    ("flavor", "flags"),
-    [("create", []), ("create", ["--off-node"]), ("dynamic", [])],
-    ids=["near", "far", "dynamic"],
-)
+@each_path
+@each_flavor
 def test_a_post_counts_only_for_its_own_epoch(job, flavor, flags):
     cases = ["an_early_post_ends_no_other_epoch", "an_early_post_is_kept_for_its_epoch"]
-    run_verified(job, "windows", *cases, f"--window={flavor}", ranks=3, flags=flags)
+    run_verified(job, "windows", *cases, flavor, ranks=3, flags=flags)
+
+
+@each_path
+@pytest.mark.parametrize("env", [{}, BY_MESSAGES], ids=["usual", "by-messages"])
+def test_an_access_before_the_first_attach(job, flags, env):
+    case = "an_access_is_called_before_the_first_attach"
+    run_verified(job, "windows", case, ranks=3, flags=flags, env=env)
+
+
+def test_many_windows_share_what_is_hidden(job):
+    count = 1100 if job.mpi == "mpich" else 100  # only MPICH runs out of communicators
+    run_verified(job, "windows", "many_windows_at_once", f"--windows={count}", flags=["--off-node"])
+
+
+def test_the_cost_of_a_region_does_not_grow_with_their_number(any_job):
+    case = "ten_times_the_regions_take_about_ten_times_as_long"
+    assert any_job.run("windows", case, ranks=1, flags=["--record", "off"]).stdout == f"ok {case}\n"
+
+
+@each_path
+def test_accesses_that_mix_kinds_of_memory(job, flags):
+    cases = ["every_call_reaches_host_memory_and_two_contexts", "mixed_accumulates_lose_no_update"]
+    cases += ["a_mixed_accumulate_of_padded_pairs"]
+    run_verified(job, "windows", *cases, flags=flags)
 
 
 @each_flavor
@@ -119,6 +145,7 @@ def test_gpu_origins_with_a_host_window(job, flavor):
         "operations_on_the_usual_types",
         "megabytes_from_and_to_each_side",
         "the_origin_is_partly_on_the_gpu",
+        "a_count_overstates_the_result",
         "a_gpu_origin_and_memory_that_the_mpi_allocated",
     ]
     result = run_verified(job, "windows", *cases, "--memory=host", flavor)
@@ -135,6 +162,8 @@ def test_open_mpis_osc_ucx(job):
     # A region that it does not find gets its key from the heap, which must be used to show that.
     dynamic = ["large_accumulates_lose_no_update", *["one_access_reaches_into_two_allocations"] * 2]
     run_verified(job, "windows", case, *dynamic, "--rounds=3", env=variables)
+    on_host = ["--memory=host", "--origin=host", "--window=dynamic"]
+    run_verified(job, "windows", "one_of_each", *on_host, env=variables)
 
 
 @each_path
@@ -158,6 +187,7 @@ def test_threads(job, flags):
 def test_sync_device_covers_the_window(any_job):
     cases = ["a_fence_waits_for_the_kernels_that_write_the_window"]
     cases += ["the_gpu_is_reset_once_its_memory_is_detached"]
+    cases += ["a_fence_waits_for_every_context_with_memory_attached"]
     run_verified(any_job, "windows", *cases, flags=["--sync", "device"])
 
 
@@ -183,12 +213,14 @@ def run_failing_calls(job: Job, cases: list[str], *arguments: str, **options: An
 @each_flavor
 def test_bad_calls_fail_and_touch_nothing(job, flavor, flags):
     cases = ["accesses_outside_the_window", "accesses_outside_an_epoch", "bad_arguments"]
+    cases += ["bad_calls_get_the_class_that_they_get_on_the_host"]
     if "dynamic" in flavor:
         cases += ["detached_memory_is_out_of_range"]
-        cases += ["one_access_may_not_reach_into_gpu_and_host_memory"]
+        cases += ["a_mixed_access_with_one_byte_out_of_range"]
         cause = "reaches outside the memory that rank 1 has attached"
     else:
         cases += ["epochs_out_of_turn", "a_rank_without_memory_has_no_byte_in_range"]
+        cases += ["only_a_fence_ends_the_epoch_of_one"]
         cause = "at displacement 600000 reaches outside the window of rank 1, which has 600000"
     printed = run_failing_calls(job, cases, flavor, flags=flags)
     assert cause in printed
@@ -206,7 +238,8 @@ def test_a_failure_at_the_target_reaches_the_origin(any_job, flags):
 
 @pytest.mark.sim
 def test_two_gpus(any_job):
-    run_verified(any_job, "windows", "the_origin_is_on_another_gpu")
+    cases = ["the_origin_is_on_another_gpu", "a_row_of_bytes_reaches_from_one_gpu_into_another"]
+    run_verified(any_job, "windows", *cases)
 
 
 @pytest.mark.sim

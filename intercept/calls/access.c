@@ -1,5 +1,6 @@
 #include "intercept/calls/access.h"
 
+#include "intercept/calls/access_split.h"
 #include "intercept/onesided/carry.h"
 #include "intercept/onesided/mailbox.h"
 #include "intercept/onesided/pending.h"
@@ -152,6 +153,17 @@ static void turn_to_elements(const struct staging *staging, struct operand *oper
     }
 }
 
+/* Neither a stand-in nor the MPI needs the room that a result has to spare. */
+static void trim_result(const struct attempt *attempt)
+{
+    struct operand *result = &attempt->access->result;
+    uint64_t bytes = bytes_fetched(attempt);
+    if (bytes > 0 && use_needs_staging(&attempt->plan->receive)) {
+        uint64_t size = attempt->plan->receive.bytes_written / (uint64_t)result->count;
+        result->count = (MPI_Count)((bytes + size - 1) / size);
+    }
+}
+
 static int stage_compare(struct attempt *attempt, struct staging **staging)
 {
     if (!use_needs_staging(&attempt->compare)) {
@@ -175,6 +187,7 @@ static int stage(struct attempt *attempt, struct pending *pending)
         keep_padded_pairs(&plan->send);
         keep_padded_pairs(&plan->receive);
     }
+    trim_result(attempt);
     int error = stage_compare(attempt, &pending->compare);
     if (error == MPI_SUCCESS) {
         error = plan_stage(plan, call);
@@ -230,20 +243,25 @@ static void confirm_completion(const struct attempt *attempt)
 }
 
 /* Only a passive epoch lets the layer complete accesses early. */
-static int lighten(struct attempt *attempt)
+static int complete_early(const struct attempt *attempt)
 {
     struct window *window = attempt->window;
     int rank = attempt->access->rank;
-    if (!window_has_rank(window, rank) || !window_is_locked(window, rank) ||
-        !pending_is_heavy(window)) {
-        return MPI_SUCCESS;
-    }
     uint64_t mark = pending_mark(window);
     int error = pmpi.Win_flush(rank, window->handle);
     if (error == MPI_SUCCESS && !pending_complete(window, rank, mark, attempt->call)) {
         return call_fail(attempt->call, MPI_ERR_OTHER);
     }
     return error;
+}
+
+static int lighten(const struct attempt *attempt)
+{
+    struct window *window = attempt->window;
+    int rank = attempt->access->rank;
+    bool is_due =
+        window_has_rank(window, rank) && window_is_locked(window, rank) && pending_is_heavy(window);
+    return is_due ? complete_early(attempt) : MPI_SUCCESS;
 }
 
 static int pass_on_and_keep(struct attempt *attempt)
@@ -287,11 +305,22 @@ static int pass_on_and_keep(struct attempt *attempt)
 
 static int pass_on(struct attempt *attempt)
 {
-    raise_flag(&attempt->window->has_passed_on);
+    if (attempt->access->rank != MPI_PROC_NULL) {
+        raise_flag(&attempt->window->has_passed_on);
+    }
     const struct plan *plan = attempt->plan;
     bool is_kept = use_needs_staging(&plan->send) || use_needs_staging(&plan->receive) ||
                    use_needs_staging(&attempt->compare) || is_recorded(attempt);
     return is_kept ? pass_on_and_keep(attempt) : call_invoke(attempt->call);
+}
+
+static int carry_in_parts(struct attempt *attempt, struct access_uses uses)
+{
+    int error = access_split(attempt->access, uses, attempt->call);
+    if (error == MPI_SUCCESS && attempt->call->request != NULL && attempt->window->has_passed_on) {
+        error = complete_early(attempt);
+    }
+    return error == MPI_SUCCESS ? finish_carried(attempt) : error;
 }
 
 int on_access(struct access_call *made)
@@ -303,7 +332,7 @@ int on_access(struct access_call *made)
         call_enter_plainly(call);
         return call_invoke(call);
     }
-    if (made->of_one_element) {
+    if (access->of_one_element) {
         access->target.count = access->origin.count = access->result.count = 1;
         access->origin.type = access->result.type = access->compare.type = access->target.type;
         access->compare.count = 1;
@@ -324,9 +353,12 @@ int on_access(struct access_call *made)
     if (error != MPI_SUCCESS) {
         return error;
     }
-    if (carry_is_wanted(window, access->rank)) {
+    if (carry_is_wanted(window, access)) {
         struct access_uses uses = {&plan.send, &plan.receive, &attempt.compare};
         error = carry(window, access, uses, call);
+        if (error == CARRY_MIXED) {
+            return carry_in_parts(&attempt, uses);
+        }
         if (error != CARRY_DECLINED) {
             return error == MPI_SUCCESS ? finish_carried(&attempt) : call_fail(call, error);
         }

@@ -16,10 +16,16 @@ enum {
     LEAST_DATA_ROOM = 256,
 };
 
-bool carry_is_wanted(const struct window *window, int rank)
+bool carry_is_wanted(struct window *window, const struct access *access)
 {
-    return window->stands_in || (window->ferry != NULL && window_has_rank(window, rank) &&
-                                 ferry_has_gpu_memory(window->ferry, rank));
+    int rank = access->rank;
+    if (window->stands_in || window->ferry == NULL || !window_has_rank(window, rank)) {
+        return window->stands_in && rank != MPI_PROC_NULL;
+    }
+    if (!ferry_has_gpu_memory(window->ferry, rank)) {
+        entry_await_attach(window, rank, access->displacement);
+    }
+    return ferry_has_gpu_memory(window->ferry, rank);
 }
 
 /* The offset of the access from the window's base. False unless all of it lies inside. */
@@ -133,10 +139,7 @@ static int error_of(enum verdict verdict, const struct access *access)
                   (uint64_t)access->displacement, access->rank);
         return MPI_ERR_RMA_RANGE;
     case VERDICT_MIXED:
-        log_error("an access reaches from one GPU's memory into other memory of rank %d; access "
-                  "the two parts apart",
-                  access->rank);
-        return MPI_ERR_RMA_RANGE;
+        return CARRY_MIXED;
     default:
         return MPI_ERR_OTHER;
     }
@@ -174,10 +177,33 @@ static int carry_out(struct window *window, const struct access *access, const s
     }
     enum verdict verdict =
         send_by_mail(ferry, access->rank, order, shifted(order->target, address));
-    if (verdict != VERDICT_FOR_MPI) {
+    if (verdict != VERDICT_FOR_MPI && verdict != VERDICT_MIXED) {
         call_took(call, PATH_MAILBOX);
     }
     return error_of(verdict, access);
+}
+
+/* Returns MPI_SUCCESS or, after logging the cause, an error class. */
+static int enter_target(struct window *window, const struct access *access)
+{
+    if (!window_has_rank(window, access->rank)) {
+        return target_error(window, access->rank);
+    }
+    if (window->stands_in && access->displacement < 0) {
+        log_error("an access has the negative displacement %" PRId64,
+                  (int64_t)access->displacement);
+        return MPI_ERR_DISP;
+    }
+    if (!entry_await(window, access->rank)) {
+        log_error("rank %d is accessed outside an epoch: call MPI_Win_fence, MPI_Win_start or "
+                  "MPI_Win_lock first",
+                  access->rank);
+        return MPI_ERR_RMA_SYNC;
+    }
+    if (window->stands_in && window->fenced && !window->fence_has_accesses) {
+        window->fence_has_accesses = true;
+    }
+    return MPI_SUCCESS;
 }
 
 int carry(struct window *window, const struct access *access, struct access_uses uses,
@@ -187,20 +213,11 @@ int carry(struct window *window, const struct access *access, struct access_uses
         log_error("a one-sided call has a null pointer for its request");
         return MPI_ERR_ARG;
     }
-    if (access->rank == MPI_PROC_NULL) {
-        return MPI_SUCCESS;
-    }
-    if (!window_has_rank(window, access->rank)) {
-        return target_error(window, access->rank);
-    }
-    if (!entry_await(window, access->rank)) {
-        log_error("rank %d is accessed outside an epoch: call MPI_Win_fence, MPI_Win_start or "
-                  "MPI_Win_lock first",
-                  access->rank);
-        return MPI_ERR_RMA_SYNC;
-    }
     struct order order;
     int error = order_make(&order, access, uses);
+    if (error == MPI_SUCCESS) {
+        error = enter_target(window, access);
+    }
     if (error == MPI_SUCCESS && order.target.bytes > 0) {
         error = carry_out(window, access, &order, call);
     }

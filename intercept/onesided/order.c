@@ -6,13 +6,6 @@
 
 #include <inttypes.h>
 
-enum side {
-    TARGET,
-    ORIGIN,
-    RESULT,
-    COMPARE
-};
-
 static int refuse(int error, const char *why)
 {
     log_error("%s", why);
@@ -24,11 +17,8 @@ static int measure(const struct operand *operand, struct datatype **type, struct
     if (operand->count < 0) {
         return refuse(MPI_ERR_COUNT, "a one-sided call has a negative count");
     }
-    if (operand->count == 0) {
-        return MPI_SUCCESS;
-    }
     int error = datatype_hold(operand->type, type);
-    if (error != MPI_SUCCESS) {
+    if (error != MPI_SUCCESS || operand->count == 0) {
         return error;
     }
     int64_t bytes;
@@ -69,11 +59,12 @@ static int check_fit(uint64_t bytes, uint64_t room, const char *receiver)
 
 static int choose_elements(struct order *order)
 {
-    const struct datatype *target = order->held[TARGET];
+    const struct datatype *target = order->held[SIDE_TARGET];
     struct reduction element = element_of(target->element);
-    for (int side = ORIGIN; side <= RESULT && element.size != 0; side++) {
+    for (int side = SIDE_ORIGIN; side <= SIDE_RESULT && element.size != 0; side++) {
         const struct datatype *type = order->held[side];
-        if (type != NULL && type->facts.size != 0 && type->element != target->element) {
+        const struct place *place = side == SIDE_ORIGIN ? &order->origin : &order->result;
+        if (place->stretch.bytes != 0 && type->element != target->element) {
             struct reduction other = element_of(type->element);
             element.size =
                 other.class == element.class && other.size == element.size ? other.size : 0;
@@ -107,6 +98,12 @@ static int choose_reduction(struct order *order, const struct access *access)
     if (order->target.bytes == 0) {
         return MPI_SUCCESS;
     }
+#ifdef MPICH
+    /* Open MPI lets it pass. */
+    if (access->of_one_element && !order->held[SIDE_TARGET]->predefined) {
+        return refuse(MPI_ERR_TYPE, "an atomic call on one element takes only a predefined type");
+    }
+#endif
     int error = choose_elements(order);
     if (error != MPI_SUCCESS) {
         return error;
@@ -121,15 +118,15 @@ static int choose_reduction(struct order *order, const struct access *access)
 
 static int measure_all(struct order *order, const struct access *access, struct access_uses uses)
 {
-    int error = measure(&access->target, &order->held[TARGET], &order->target);
+    int error = measure(&access->target, &order->held[SIDE_TARGET], &order->target);
     if (error == MPI_SUCCESS) {
-        error = locate(uses.origin, &access->origin, &order->held[ORIGIN], &order->origin);
+        error = locate(uses.origin, &access->origin, &order->held[SIDE_ORIGIN], &order->origin);
     }
     if (error == MPI_SUCCESS) {
-        error = locate(uses.result, &access->result, &order->held[RESULT], &order->result);
+        error = locate(uses.result, &access->result, &order->held[SIDE_RESULT], &order->result);
     }
     if (error == MPI_SUCCESS) {
-        error = locate(uses.compare, &access->compare, &order->held[COMPARE], &order->compare);
+        error = locate(uses.compare, &access->compare, &order->held[SIDE_COMPARE], &order->compare);
     }
     return error;
 }
@@ -138,6 +135,9 @@ int order_make(struct order *order, const struct access *access, struct access_u
 {
     *order = (struct order){.fetches = access_fetches(access)};
     int error = measure_all(order, access, uses);
+    if (error == MPI_ERR_BUFFER && access->of_one_element) {
+        error = MPI_ERR_ARG; /* as in MPICH; Open MPI does not look */
+    }
     if (error == MPI_SUCCESS) {
         error = check_fit(order->origin.stretch.bytes, order->target.bytes, "target");
     }

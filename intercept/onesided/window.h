@@ -45,6 +45,8 @@ struct window {
     unsigned families; /* of its accesses */
     int flavor;
     struct allotment *allotment; /* null unless the layer allocated its memory */
+    bool may_lack_layer;         /* on some rank, so it is the MPI's alone */
+    void *host_memory;           /* that the MPI was given for GPU memory that was refused */
 
     /* What carries accesses to GPU memory. Null if the window can hold none. */
     struct ferry *ferry;
@@ -55,7 +57,9 @@ struct window {
     atomic_bool has_passed_on;
 
     atomic_bool fenced;
-    atomic_int locks; /* MPI_Win_lock_all counts as one */
+    atomic_bool fence_has_accesses; /* of a stand-in, so only a fence may end the epoch */
+    bool fence_was_barrier;         /* the last one ended an epoch, so every rank had called it */
+    atomic_int locks;               /* MPI_Win_lock_all counts as one */
     bool locked_all;
     bool all_unchecked;
     struct party started;
@@ -81,8 +85,8 @@ void window_unregister(struct window *window);
 /* Null for a handle that is not known, which is for the MPI to refuse. */
 struct window *window_find(MPI_Win handle);
 
-/* All ranks find the windows that have a ferry in the same order. Null if none is left. */
-struct window *window_first(void);
+/* At the job's end. `end` sees the windows that have a ferry in the same order on all ranks. */
+void windows_unregister_all(void (*end)(struct window *window));
 
 static inline bool window_has_rank(const struct window *window, int rank)
 {

@@ -61,6 +61,8 @@ def test_the_device_is_chosen_after_mpi_starts(job):
 @pytest.mark.sim
 def test_two_devices_in_one_rank(job):
     run_verified(job, "staging", "two_devices_in_one_call", "a_type_spans_two_devices")
+    case = "sync_waits_for_each_device_of_a_type"
+    run_verified(job, "staging", case, flags=["--sync", "default-stream"])
 
 
 @pytest.mark.parametrize(

@@ -89,7 +89,7 @@ def test_no_row_merely_passes_a_buffer_on(build, mpi):
 def test_only_mpi_names_are_exported(build, mpi):
     names = exported(build, mpi)
     assert {"MPI_Send", "PMPI_Send", "MPIX_Query_cuda_support"} <= names
-    allowed = r"P?MPIX?_|mpi_win_get_attr_|__asan_default_options$|__gmon_start__$"
+    allowed = r"P?MPIX?_|mpi_win_get_attr|__asan_default_options$|__gmon_start__$"
     assert [name for name in names if not re.match(allowed, name)] == []
     assert not {"MPI_Get_version", "MPI_Abi_get_version"} & names
 

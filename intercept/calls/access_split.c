@@ -88,7 +88,7 @@ int access_split(const struct access *access, struct access_uses uses, struct ca
         part.call.mode = CALL_BLOCKING;
         part.call.request = NULL;
         part.call.invoke = invoke_part;
-        part.call.nested = true;
+        part.call.nested = part.call.is_internal = true;
         part.call.recorded = false;
         first += (uint64_t)part.access.target.count * order.reduction.size;
         error = on_access(&part);

@@ -90,7 +90,7 @@ int on_fence(struct epoch_call *fence)
         window->fenced = (fence->assertions & MPI_MODE_NOSUCCEED) == 0;
         entry_note_fence(window);
     }
-    if (window_is_traced(window)) {
+    if (window_is_traced(window) && error == MPI_SUCCESS) {
         trace_window_collective_end(window->trace_id, OTF2_COLLECTIVE_OP_BARRIER);
     }
     return conclude(call, error, sound);

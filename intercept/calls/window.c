@@ -62,7 +62,7 @@ static void abandon_windows(void)
 
 static void record_creation(struct window *window, const struct call *call)
 {
-    if (trace_is_on && !call->nested && window->comm->trace_id != TRACE_NO_ID) {
+    if (trace_is_on && !call->is_internal && window->comm->trace_id != TRACE_NO_ID) {
         window->trace_id = trace_define_window(window->comm->trace_id);
     }
     if (window_is_traced(window)) {

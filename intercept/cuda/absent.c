@@ -47,6 +47,11 @@ bool gpu_await_program(struct memory memory)
     return true;
 }
 
+bool gpu_await_program_everywhere(void)
+{
+    return true;
+}
+
 bool gpu_program_is_busy(struct memory memory)
 {
     (void)memory;
@@ -120,7 +125,10 @@ bool gpu_is_mapped(const struct gpu_mapping *mapping)
 
 void gpu_unmap_then(struct gpu_mapping *mapping, struct gpu_sequel *sequel)
 {
-    (void)mapping, (void)sequel;
+    (void)mapping;
+    if (sequel != NULL) {
+        sequel->run(sequel);
+    }
 }
 
 bool gpu_watch_frees(const struct gpu_free_watcher *watcher)
@@ -145,9 +153,11 @@ struct gpu_mapping gpu_allocate(struct memory near, size_t size)
     return (struct gpu_mapping){.refusal = "this build has no CUDA"};
 }
 
-void gpu_free(struct gpu_mapping *allocated)
+void gpu_free_then(struct gpu_mapping *allocated, const atomic_int *mappings,
+                   struct gpu_sequel *sequel)
 {
-    (void)allocated;
+    (void)mappings;
+    gpu_unmap_then(allocated, sequel);
 }
 
 struct memory gpu_prepare_for_helper(struct memory memory)

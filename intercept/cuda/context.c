@@ -8,9 +8,14 @@
 static _Atomic(struct gpu_context *) records;
 static pthread_mutex_t adding = PTHREAD_MUTEX_INITIALIZER;
 
+struct gpu_context *context_newest(void)
+{
+    return atomic_load_explicit(&records, memory_order_acquire);
+}
+
 static struct gpu_context *find(CUcontext handle, uint64_t id)
 {
-    struct gpu_context *record = atomic_load_explicit(&records, memory_order_acquire);
+    struct gpu_context *record = context_newest();
     while (record && (record->id != id || !record->handle != !handle)) {
         record = record->next;
     }

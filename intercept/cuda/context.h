@@ -39,11 +39,13 @@ struct gpu_context {
 /* The record of a live context, or of `device` if the handle is null. */
 struct gpu_context *context_record(CUcontext handle, int device);
 
+/* The newest record, from which `next` leads to all. */
+struct gpu_context *context_newest(void);
+
 /* The calling thread's context. Null, and nothing logged, if it has none. */
 struct gpu_context *context_of_thread(void);
 
-/* False once it has been reset or destroyed, or if the driver fails to say.
- */
+/* False once it has been reset or destroyed, or if the driver fails to say. */
 bool context_is_alive(const struct gpu_context *context);
 
 struct context_visit {

@@ -75,6 +75,17 @@ bool gpu_await_program(struct memory memory)
     return finished;
 }
 
+bool gpu_await_program_everywhere(void)
+{
+    bool finished = true;
+    for (struct gpu_context *context = context_newest(); context != NULL; context = context->next) {
+        struct memory memory = {MEMORY_DEVICE, .device = context->device, .context = context};
+        finished &=
+            context->handle == NULL || !context_is_alive(context) || gpu_await_program(memory);
+    }
+    return finished;
+}
+
 bool gpu_program_is_busy(struct memory memory)
 {
     return memory.context && activity_program_is_busy(memory.context);

@@ -47,6 +47,7 @@ bool gpu_is_one_allocation(const void *first, uint64_t bytes);
 
 /* Waits for the program's work on that GPU as far as the `sync` setting asks. */
 bool gpu_await_program(struct memory memory);
+bool gpu_await_program_everywhere(void);
 
 /* Whether work that the program queued on that GPU is known to be unfinished. */
 bool gpu_program_is_busy(struct memory memory);

@@ -15,6 +15,7 @@ enum {
 struct release {
     struct gpu_mapping mapping;
     bool is_allocation;
+    const atomic_int *mappings; /* by other processes; may be null */
     struct gpu_sequel *sequel;
     struct release *next;
 };
@@ -33,7 +34,7 @@ bool release_is_pending(void)
 static bool release_if_idle(const struct release *release, const struct gpu_context **busy)
 {
     const struct gpu_mapping *mapping = &release->mapping;
-    if (mapping->memory.context == *busy) {
+    if (mapping->memory.context == *busy || (release->mappings != NULL && *release->mappings > 0)) {
         return false;
     }
     struct context_visit visit;
@@ -130,33 +131,34 @@ static void start_thread(void)
 }
 
 /* With no memory to note it in, it stays until its context ends. */
-static void release_later(struct gpu_mapping *mapping, bool is_allocation,
-                          struct gpu_sequel *sequel)
+static void release_later(struct gpu_mapping *mapping, struct release wanted)
 {
-    struct release *release = mapping->address != NULL ? malloc(sizeof *release) : NULL;
+    wanted.mapping = *mapping;
+    *mapping = (struct gpu_mapping){0}; /* now, since the sequel may free it */
+    struct release *release = wanted.mapping.address != NULL ? malloc(sizeof *release) : NULL;
     if (release != NULL) {
         pthread_mutex_lock(&lock);
-        *release = (struct release){*mapping, is_allocation, sequel, pending};
+        *release = wanted;
+        release->next = pending;
         pending = release;
         try_under_lock();
         if (pending != NULL && !has_thread) {
             start_thread();
         }
         pthread_mutex_unlock(&lock);
-    } else if (sequel != NULL) {
-        sequel->run(sequel);
+    } else if (wanted.sequel != NULL) {
+        wanted.sequel->run(wanted.sequel);
     }
-    *mapping = (struct gpu_mapping){0};
 }
 
 void gpu_unmap_then(struct gpu_mapping *mapping, struct gpu_sequel *sequel)
 {
-    struct gpu_mapping own = *mapping; /* the sequel may free it */
-    *mapping = (struct gpu_mapping){0};
-    release_later(&own, false, sequel);
+    release_later(mapping, (struct release){.sequel = sequel});
 }
 
-void gpu_free(struct gpu_mapping *allocated)
+void gpu_free_then(struct gpu_mapping *allocated, const atomic_int *mappings,
+                   struct gpu_sequel *sequel)
 {
-    release_later(allocated, true, NULL);
+    release_later(allocated,
+                  (struct release){.is_allocation = true, .mappings = mappings, .sequel = sequel});
 }

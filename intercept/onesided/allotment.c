@@ -126,6 +126,8 @@ static void map_the_others(struct draft *draft)
             object(&draft->objection, MPI_ERR_RMA_SHARED,
                    "cannot map the memory of rank %d on its GPU %d: %s", rank, draft->home.device,
                    allotment->imports[rank].refusal);
+        } else {
+            mapping_count_add(allotment->mapping_count);
         }
     }
 }
@@ -164,6 +166,7 @@ static int allocate_and_map(struct draft *draft, int64_t own_size)
     }
     pmpi.Allgather(&offer, sizeof offer, MPI_BYTE, draft->offers, sizeof offer, MPI_BYTE,
                    draft->comm->handle);
+    draft->allotment->mapping_count = mapping_count_new(draft->comm);
     map_the_others(draft);
     return objections_hear(&draft->objection, draft->comm);
 }
@@ -208,14 +211,14 @@ void allotment_recall(const struct allotment *allotment)
 void allotment_unmap(struct allotment *allotment)
 {
     for (int rank = 0; rank < allotment->size; rank++) {
-        gpu_unmap(&allotment->imports[rank]);
+        mapping_count_unmap(allotment->mapping_count, &allotment->imports[rank]);
     }
 }
 
 void allotment_free(struct allotment *allotment)
 {
     if (allotment != NULL) {
-        gpu_free(&allotment->allocated);
+        mapping_count_free(allotment->mapping_count, &allotment->allocated);
         free(allotment->parts);
         free(allotment);
     }

@@ -4,6 +4,7 @@
 #define INTERCEPT_ONESIDED_ALLOTMENT_H
 
 #include "intercept/cuda/mapping.h"
+#include "intercept/onesided/mapping_count.h"
 #include "intercept/onesided/memory_wish.h"
 
 struct allotment {
@@ -16,6 +17,7 @@ struct allotment {
      * Unless the window is shared, only this rank's own part is known. */
     struct gpu_mapping *parts;
     struct gpu_mapping *imports;
+    struct mapping_count *mapping_count;
 };
 
 /* Collective, for a wish that is agreed. An error class is the same on all ranks and yet to be
@@ -27,7 +29,7 @@ int allotment_create(const struct memory_wish *wish, const struct comm *comm,
 void allotment_describe(const struct allotment *allotment, MPI_Info info);
 
 /* All ranks end each of these steps before any takes the next. The first is for the short cuts,
- * which map what messages were sent from. The others wait for the program's kernels. */
+ * which map what messages were sent from. None waits for the program's kernels. */
 void allotment_recall(const struct allotment *allotment);
 void allotment_unmap(struct allotment *allotment);
 void allotment_free(struct allotment *allotment); /* null is allowed */

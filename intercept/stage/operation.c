@@ -134,9 +134,19 @@ bool memory_meet(const struct call *call, struct memory memory)
     return true;
 }
 
+static bool is_mixed(const struct staging *staging)
+{
+    return staging != NULL && staging->mixed;
+}
+
 bool operation_meet(const struct operation *operation, const struct call *call)
 {
     const struct memory *memories = operation->memories;
+    /* The members of a type may lie on several GPUs. */
+    if (settings.sync > SYNC_NONE && (is_mixed(operation->send) || is_mixed(operation->receive)) &&
+        !gpu_await_program_everywhere()) {
+        return false;
+    }
     return memory_meet(call, memories[0]) &&
            (memories[1].context == memories[0].context || memory_meet(call, memories[1]));
 }

@@ -1,5 +1,6 @@
 /* Types made of absolute addresses, whose pieces lie in several allocations. */
 #include "tests/programs/staging/staging.h"
+#include "tests/programs/support/kernels.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -153,6 +154,28 @@ CASE_ON_REQUEST(a_type_spans_two_devices)
         fields[device] = buffer_new(DEVICE, SMALL, device);
     }
     try_shapes_and_free(fields, 2);
+}
+
+CASE_ON_REQUEST(sync_waits_for_each_device_of_a_type)
+{
+    struct buffer fields[2], in = buffer_new(HOST, 2 * SMALL, 0);
+    for (int late = 0; late < 2; late++) {
+        for (int device = 1; device >= 0; device--) {
+            use_device(device);
+            fields[device] = buffer_new(DEVICE, SMALL, 0);
+            kernel_delay(NULL, device == late ? 50000000 : 0);
+            CHECK_CUDA(cuMemsetD8Async((CUdeviceptr)fields[device].data, 7, SMALL, NULL));
+        }
+        MPI_Datatype type = type_of_fields(fields, 2, SMALL, SMALL);
+        MPI_Sendrecv(MPI_BOTTOM, 1, type, 0, 0, in.data, 2 * SMALL, MPI_BYTE, 0, 0, MPI_COMM_SELF,
+                     MPI_STATUS_IGNORE);
+        memset(in.model, 7, 2 * SMALL);
+        CHECK_BUFFER(in);
+        MPI_Type_free(&type);
+        buffer_free(fields[0]);
+        buffer_free(fields[1]);
+    }
+    buffer_free(in);
 }
 
 /* Not with MPI_BOTTOM, and with the odd member anywhere among the others. */

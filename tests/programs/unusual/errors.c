@@ -84,6 +84,9 @@ CASE(refused_window_calls)
     MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
     FAILS(MPI_Win_lock(-7, next_rank, 0, window));
     FAILS(MPI_Win_unlock(next_rank, window));
+    if (world_rank == 0) {
+        FAILS(MPI_Win_fence(-1, window));
+    }
     MPI_Win_fence(0, window);
     FAILS(MPI_Put(values, 1, MPI_INT, world_size, 0, 1, MPI_INT, window));
     FAILS(MPI_Get(values, -1, MPI_INT, next_rank, 0, 1, MPI_INT, window));

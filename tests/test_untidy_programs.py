@@ -19,7 +19,7 @@ def test_freed_receives_are_delivered_by_finalize(job, flags):
 @pytest.mark.parametrize(("memory", "count"), [("host", 200000), ("device", 30000)])
 def test_a_call_does_not_look_at_every_freed_receive(any_job, memory, count):
     arguments = ["very_many_freed_receives", f"--memory={memory}", f"--count={count}"]
-    result = any_job.run("untidy", *arguments, ranks=1, flags=["--record", "summary"], timeout=60)
+    result = any_job.run("untidy", *arguments, ranks=1, timeout=60)
     assert result.stdout == "ok very_many_freed_receives\n"
 
 

@@ -247,7 +247,7 @@ int on_win_free(struct window_call *release)
     if (window->stands_in && (window->locks > 0 || window->started.open || window->posted.open)) {
         return call_fail(call, epoch_error("a window is freed while an epoch is open"));
     }
-    ferry_unmap(window->ferry);
+    ferry_unmap(window->ferry, window->allotment != NULL ? window->allotment->mapping_count : NULL);
     if (window->allotment != NULL) {
         allotment_recall(window->allotment);
     }

@@ -126,8 +126,6 @@ static void map_the_others(struct draft *draft)
             object(&draft->objection, MPI_ERR_RMA_SHARED,
                    "cannot map the memory of rank %d on its GPU %d: %s", rank, draft->home.device,
                    allotment->imports[rank].refusal);
-        } else {
-            mapping_count_add(allotment->mapping_count);
         }
     }
 }
@@ -161,12 +159,12 @@ static int allocate_and_map(struct draft *draft, int64_t own_size)
         return error;
     }
 
+    draft->allotment->mapping_count = mapping_count_new(draft->comm);
     if (!draft->allotment->is_shared) {
         return MPI_SUCCESS;
     }
     pmpi.Allgather(&offer, sizeof offer, MPI_BYTE, draft->offers, sizeof offer, MPI_BYTE,
                    draft->comm->handle);
-    draft->allotment->mapping_count = mapping_count_new(draft->comm);
     map_the_others(draft);
     return objections_hear(&draft->objection, draft->comm);
 }

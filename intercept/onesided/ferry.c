@@ -134,11 +134,11 @@ void *ferry_address_of(const struct ferry *ferry, int rank)
     return rank == ferry->rank ? ferry->own.base : ferry->peers[rank].mapping.address;
 }
 
-void ferry_unmap(struct ferry *ferry)
+void ferry_unmap(struct ferry *ferry, struct mapping_count *count)
 {
     ferry_await(ferry);
     for (int rank = 0; ferry != NULL && ferry->own.parts == NULL && rank < ferry->size; rank++) {
-        gpu_unmap(&ferry->peers[rank].mapping);
+        mapping_count_unmap(count, &ferry->peers[rank].mapping);
     }
 }
 
@@ -153,7 +153,7 @@ void ferry_close(struct ferry *ferry)
 void ferry_destroy(struct ferry *ferry)
 {
     if (ferry != NULL) {
-        ferry_unmap(ferry);
+        ferry_unmap(ferry, NULL);
         segment_leave(ferry->segment, ferry->index, true);
         free(ferry);
     }

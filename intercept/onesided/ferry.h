@@ -3,6 +3,7 @@
 #ifndef INTERCEPT_ONESIDED_FERRY_H
 #define INTERCEPT_ONESIDED_FERRY_H
 
+#include "intercept/onesided/mapping_count.h"
 #include "intercept/onesided/segment.h"
 
 /* Memory that a rank puts into a window. */
@@ -56,8 +57,8 @@ void *ferry_address_of(const struct ferry *ferry, int rank);
 
 /* All that follows, down to attaching, allows a null ferry. */
 
-/* Ends this rank's use of the others' memory. */
-void ferry_unmap(struct ferry *ferry);
+/* Ends this rank's use of the others' memory. `count` may be null. */
+void ferry_unmap(struct ferry *ferry, struct mapping_count *count);
 
 /* Collective, once no rank makes accesses any more. Closing leaves the memory and the mappings to
  * the end of the process. */

@@ -52,17 +52,14 @@ struct mapping_count *mapping_count_new(const struct comm *comm)
     return count;
 }
 
-void mapping_count_add(struct mapping_count *count)
+void mapping_count_unmap(struct mapping_count *count, struct gpu_mapping *mapping)
 {
-    if (count != NULL) {
+    bool is_counted = count != NULL && mapping->address != NULL;
+    if (is_counted) {
         count->holders++;
         ++*count->of_all_ranks;
     }
-}
-
-void mapping_count_unmap(struct mapping_count *count, struct gpu_mapping *counted)
-{
-    gpu_unmap_then(counted, count != NULL && counted->address != NULL ? &count->unmapped : NULL);
+    gpu_unmap_then(mapping, is_counted ? &count->unmapped : NULL);
 }
 
 void mapping_count_free(struct mapping_count *count, struct gpu_mapping *allocated)

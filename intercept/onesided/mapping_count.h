@@ -1,4 +1,4 @@
-/* How many mappings of a shared window's memory its ranks still have. They are closed only when
+/* How many mappings of a window's memory its ranks have yet to close. That waits until
  * their GPU is idle, which may be long after MPI_Win_free, and the memory must outlast them. */
 #ifndef INTERCEPT_ONESIDED_MAPPING_COUNT_H
 #define INTERCEPT_ONESIDED_MAPPING_COUNT_H
@@ -8,11 +8,11 @@
 
 struct mapping_count;
 
-/* Collective, within a node. Null if memory is short, which the functions below allow. */
+/* Collective. Null, which the functions below allow, off rank 0's node or if memory is short. */
 struct mapping_count *mapping_count_new(const struct comm *comm);
 
-void mapping_count_add(struct mapping_count *count);
-void mapping_count_unmap(struct mapping_count *count, struct gpu_mapping *counted);
+/* Every rank does this before any frees. */
+void mapping_count_unmap(struct mapping_count *count, struct gpu_mapping *mapping);
 
 /* Frees the allocation once no rank has a mapping, and then the count. */
 void mapping_count_free(struct mapping_count *count, struct gpu_mapping *allocated);

@@ -52,6 +52,8 @@ def sanitized(job, runtime):
         pytest.skip("the layer itself is built with a sanitizer")
     if not job.program(f"sanitized-{runtime}").exists():
         pytest.skip("that compiler or its AddressSanitizer is not installed")
+    if "not found" in job.build.run("ldd", job.program(f"sanitized-{runtime}")).stdout:
+        pytest.skip("that AddressSanitizer is only on the machine that built the tests")
     return job.program(f"sanitized-{runtime}")
 
 

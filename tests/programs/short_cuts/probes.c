@@ -44,12 +44,28 @@ static bool is_some_size(const struct round *round, int size)
     return is_one;
 }
 
+/* Open MPI reads a probed message after it has let go of it. If another thread receives it
+ * meanwhile, the status is that of whatever has arrived next. */
+static bool is_trustworthy(const MPI_Status *status, int tag)
+{
+#ifdef OPEN_MPI
+    return status->MPI_TAG == tag;
+#else
+    CHECK_EQUAL(status->MPI_TAG, tag);
+    return true;
+#endif
+}
+
 static void take_one(struct round *round, struct random *random, struct buffer in, int *last)
 {
     MPI_Status status;
     for (int i = random_between(random, 0, PROBES_BETWEEN_RECEIVES), found; i > 0; i--) {
         MPI_Iprobe(previous_rank, round->tag, MPI_COMM_WORLD, &found, &status);
-        CHECK(!found || is_some_size(round, bytes_in(&status)));
+        if (found && is_trustworthy(&status, round->tag) &&
+            !is_some_size(round, bytes_in(&status))) {
+            check_note("a probe tells of %d bytes with tag %d", bytes_in(&status), status.MPI_TAG);
+            CHECK(false);
+        }
     }
     if (random_one_in(random, 3)) {
         MPI_Recv(in.data, ROOM, MPI_BYTE, previous_rank, round->tag, MPI_COMM_WORLD, &status);

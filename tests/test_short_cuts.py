@@ -161,7 +161,9 @@ def test_a_hundred_gibibytes_come_back(any_job):
     """The simulated ones are small, and as much too large for the limits."""
     is_real = any_job.build.driver == "gpu"
     size, flags = (1 << 30, []) if is_real else (5 << 20, TINY_RINGS)
-    result = run(any_job, {}, "freed_memory_comes_back", f"--bytes={size}", flags=flags, timeout=550)
+    result = run(
+        any_job, {}, "freed_memory_comes_back", f"--bytes={size}", flags=flags, timeout=550
+    )
     assert paths_of(result) == {"direct", "pageable"}  # too large for any short cut
 
 

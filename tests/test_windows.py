@@ -134,8 +134,17 @@ def test_the_cost_of_a_region_does_not_grow_with_their_number(any_job):
 @each_path
 def test_accesses_that_mix_kinds_of_memory(job, flags):
     cases = ["every_call_reaches_host_memory_and_two_contexts", "mixed_accumulates_lose_no_update"]
-    cases += ["a_mixed_accumulate_of_padded_pairs"]
     run_verified(job, "windows", *cases, flags=flags)
+
+
+@each_path
+def test_a_mixed_accumulate_of_padded_pairs(job, flags):
+    case = "a_mixed_accumulate_of_padded_pairs"
+    result = job.run("windows", case, flags=flags, check=False)
+    if "datatype is currently unsupported for MPI_MINLOC" in result.stderr:
+        pytest.skip("Open MPI's osc/pt2pt aborts on such pairs, in host memory too")
+    assert (result.returncode, result.rank_stdout[0]) == (0, f"ok {case}\n")
+    verify(job.build, result.trace)
 
 
 @each_flavor

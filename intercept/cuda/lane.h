@@ -40,6 +40,7 @@ struct lane_launches {
     _Atomic uint32_t *finished; /* that word, if the last launch will set it */
     uint32_t number;
     bool is_set_up;
+    bool host_reads_next; /* what the next kernel writes */
     bool is_queued;
     bool is_stalled; /* the stream holds cancelled launches, and is not waited for */
     bool was_stalled;

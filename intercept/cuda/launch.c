@@ -74,6 +74,7 @@ bool launch_add(const struct transfer *part, _Atomic uint32_t *signal)
         return false;
     }
     layout_hold(part->stretch.layout);
+    part->lane->launches.host_reads_next |= !part->writes_device_memory;
     return true;
 }
 
@@ -90,7 +91,9 @@ bool launch_start(struct gpu_lane *lane, CUfunction kernel, unsigned columns, un
         .state = launches->state,
         .finished = has_word ? (uintptr_t)word->bytes : 0,
         .signal = (uintptr_t)launches->parts.items[launches->parts.count - 1].signal,
-        .number = ++launches->number};
+        .number = ++launches->number,
+        .host_reads_result = launches->host_reads_next};
+    launches->host_reads_next = false;
     launches->finished = (_Atomic uint32_t *)control->finished;
     if (has_word && !launches->is_queued) {
         *launches->finished = launches->number - 1;

@@ -21,6 +21,7 @@ struct launch_control {
     uint64_t finished; /* a pinned word that gets `number`, or 0 */
     uint64_t signal;   /* a pinned word that gets 1, or 0 */
     uint32_t number;
+    uint32_t host_reads_result; /* so it must have left the GPU before those words are set */
 };
 
 #endif

@@ -207,6 +207,7 @@ bool gpu_copy_across(struct gpu_batch *batch, struct memory to_memory, const str
         return false;
     }
     struct memory home = to_memory.context->handle ? to_memory : from_memory;
+    home.kind = to_memory.kind;
     const struct stretch *shaped = to->layout ? to : from;
     const struct stretch *row = to->layout ? from : to;
     char *first = (char *)row->base + row->first;

@@ -74,7 +74,11 @@ static __device__ __forceinline__ void end_block(const launch_control &control)
     if (atomicAnd(&state->flags, ~unsigned{LAUNCH_RUNNING}) & LAUNCH_CANCELLED) {
         return;
     }
-    __threadfence_system();
+    if (control.host_reads_result) {
+        __threadfence_system();
+    } else {
+        __threadfence();
+    }
     if (control.signal) {
         *reinterpret_cast<volatile uint32_t *>(control.signal) = 1;
     }

@@ -76,7 +76,8 @@ bool gpu_copy_by_kernel(struct gpu_batch *batch, struct memory memory,
                                 .stretch = *stretch,
                                 .packed = row,
                                 .home = PACKED_ON_GPU,
-                                .upload = !to_row};
+                                .upload = !to_row,
+                                .writes_device_memory = memory.kind == MEMORY_DEVICE};
     if (!transfer.lane) {
         return true; /* the batch has failed */
     }

@@ -53,7 +53,7 @@ bool gpu_watch_frees(const struct gpu_free_watcher *watcher);
 /* Queues the copy between a stretch and bytes in a row in the same GPU's memory, which may be
  * another process's. Copies of rows wait for gpu_await, and then share one launch. False, with
  * nothing queued, if the layer's kernels are not at hand. `signal` is null, or a pinned word
- * that becomes 1 when the copy is done. */
+ * that becomes 1 when the copy is done. `memory` has the kind of what is written. */
 bool gpu_copy_by_kernel(struct gpu_batch *batch, struct memory memory,
                         const struct stretch *stretch, char *row, bool to_row,
                         _Atomic uint32_t *signal);

@@ -21,6 +21,7 @@ struct transfer {
     char *packed;
     enum packed_home home;
     bool upload;
+    bool writes_device_memory; /* and not managed or host memory, if that is known */
 };
 
 /* The driver takes no other box as one copy. Needs no context. */

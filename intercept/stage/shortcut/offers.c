@@ -23,7 +23,6 @@ static struct gpu_batch packing;
 static void fail_unpacked(void)
 {
     for (struct parcel *parcel = first; parcel != NULL; parcel = parcel->next) {
-
         struct slot_card *card = parcel->slot->card;
         if (!parcel->is_settled && !card->is_packed && node_end_offer(card, SLOT_FAILED)) {
             parcel->has_failed = parcel->is_settled = true;

@@ -81,7 +81,6 @@ bool pickup_is_ripe(const struct pickup *pickup)
 
 bool pickup_claim_now(struct pickup *pickup)
 {
-
     return pickup->card->state == SLOT_SHARED || node_end_offer(pickup->card, SLOT_CLAIMED);
 }
 

@@ -1,7 +1,6 @@
 """Calls that go round a preload are caught, and those meant for a stand-in are left alone."""
 
 import re
-import shutil
 from pathlib import Path
 
 import pytest
@@ -14,8 +13,8 @@ ON = {"MPIFERRY_SHORT_CUTS": "on"}
 
 
 def library_of_mpi(job):
-    listing = job.run(Path(shutil.which("ldd")), job.program("ring"), ranks=1, layer=None).stdout
-    return re.search(r"libmpi(?:ch)?\.so\S* => (\S+)", listing)[1]
+    listing = job.run(Path("/usr/bin/ldd"), job.program("ring"), ranks=1, layer=None).stdout
+    return re.findall(r"libmpi(?:ch)?\.so\S* => (\S+)", listing)[0]
 
 
 @pytest.mark.parametrize("lazy", [0, 1], ids=["bound-at-once", "bound-lazily"])

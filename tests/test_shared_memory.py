@@ -62,8 +62,7 @@ def test_windows_need_neither_staging_nor_recording(any_job):
 def test_two_gpus_under_mps_and_the_order_of_freeing(any_job):
     cases = [*WINDOWS, *MESSAGES, "the_owner_frees_last"]
     cases += ["the_gpu_is_reset_before_the_window_is_freed"]
-    options = {"ranks": 3, "env": {"CUDA_SIM_MPS": "1"}}
-    run_verified(any_job, "shared_memory", *cases, "--spread=1", **options)
+    run_verified(any_job, "shared_memory", *cases, "--spread=1", ranks=3, env={"CUDA_SIM_MPS": "1"})
 
 
 @pytest.mark.sim

@@ -4,6 +4,7 @@ A job is dear on a real GPU, so each runs many cases. There MPS is as the host h
 """
 
 import re
+from typing import Any
 
 import pytest
 from harness import Job, Result, Variables, Word
@@ -42,7 +43,7 @@ with_and_without_mps = pytest.mark.parametrize(
 )
 
 
-def run(job: Job, mps: Variables, *arguments: Word, **options: object) -> Result:
+def run(job: Job, mps: Variables, *arguments: Word, **options: Any) -> Result:
     sizes = [SMALLER] if mps else []
     return run_verified(job, "short_cuts", *arguments, *sizes, env={**ON, **mps}, **options)
 

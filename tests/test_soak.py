@@ -10,8 +10,8 @@ MPS = {"CUDA_SIM_MPS": "1"}
 
 def test_a_short_soak(any_job):
     cases = ["mixed_operations", "generations_of_communicators"]
-    options = {"ranks": 4, "env": MPS, "flags": ["--short-cuts", "on"]}
-    result = run_verified(any_job, "soak", *cases, "--operations=6000", **options)
+    cases += ["--operations=6000"]
+    result = run_verified(any_job, "soak", *cases, ranks=4, env=MPS, flags=["--short-cuts", "on"])
     assert paths_of(result) >= {"shared", "mapped", "pinned", "mailbox"}
 
 

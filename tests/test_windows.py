@@ -102,8 +102,8 @@ def test_usual_cases_on_other_memory(any_job, memory):
 
 def test_far_mailboxes_that_move_only_during_mpi_calls(job):
     cases = ["draws", "every_ticket_is_drawn_once", "an_exclusive_lock_excludes_every_other"]
-    options = {"ranks": 3, "flags": ["--off-node"], "env": BY_MESSAGES}
-    run_verified(job, "windows", *cases, "a_late_post", "--rounds=5", "--windows=3", **options)
+    cases += ["a_late_post", "--rounds=5", "--windows=3"]
+    run_verified(job, "windows", *cases, ranks=3, flags=["--off-node"], env=BY_MESSAGES)
 
 
 @pytest.mark.smoke

@@ -41,7 +41,8 @@ def run(arguments: argparse.Namespace, mode: str, calls: int) -> list[float]:
         if mode == PEER:
             command += [*shlex.split(arguments.eztrace), "-t", arguments.mpi, "-o", folder]
         elif mode != BARE:
-            command += under_mpiferry(arguments.build, f"--record={mode}", f"--output={folder}")
+            flags = [f"--record={mode}", f"--output={folder}", "--trace-limit=0"]
+            command += under_mpiferry(arguments.build, *flags)
         command += [program, f"--calls={calls}"]
         start = time.monotonic()
         output = output_of(command)

@@ -32,7 +32,7 @@ CHECKS :=
 # The test programs behind the tests that are marked `smoke`.
 SMOKE_PROGRAMS := ring
 include $(wildcard cli/build.mk intercept/cuda/build.mk intercept/build.mk tests/*/build.mk \
-    analysis/build.mk examples/build.mk)
+    tests/support/*/build.mk analysis/build.mk examples/build.mk)
 include packaging/build.mk
 
 HOST_ONLY_NOTE := $(if $(CUDA_HOME),,@echo \

@@ -23,6 +23,14 @@ enum gpudirect_choice {
     GPUDIRECT_ON,
     GPUDIRECT_OFF
 };
+enum rates_choice {
+    RATES_MEASURED,
+    RATES_FIXED
+};
+enum log_choice {
+    LOG_NOTHING,
+    LOG_PROTOCOLS
+};
 enum convert_choice {
     CONVERT_AT_FINALIZE,
     CONVERT_LATER
@@ -41,6 +49,9 @@ struct settings {
     enum sync_choice sync;
     enum gpudirect_choice gpudirect;
     enum convert_choice convert;
+    enum rates_choice rates;
+    enum log_choice log;
+    bool assertions;
     bool gpu_activity;
     bool short_cuts;
     bool off_node; /* treat every peer as being on another node */

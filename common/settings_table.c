@@ -18,6 +18,8 @@ struct settings settings = {
 static const char *const record_words[] = {"trace", "summary", "off"};
 static const char *const sync_words[] = {"auto", "none", "default-stream", "device"};
 static const char *const gpudirect_words[] = {"auto", "on", "off"};
+static const char *const rates_words[] = {"measured", "fixed"};
+static const char *const log_words[] = {"off", "protocols"};
 static const char *const convert_words[] = {"finalize", "later"};
 
 #define WORDS(list) .words = (list), .word_count = COUNT_OF(list)
@@ -68,6 +70,13 @@ const struct setting settings_table[] = {
      .default_text = "512M",
      .value = &settings.device_limit,
      .help = "The most device memory that a rank's short cuts keep. With 0 they use host memory."},
+    {.flag = "--rates",
+     .variable = "MPIFERRY_RATES",
+     .type = SETTING_CHOICE,
+     WORDS(rates_words),
+     .default_text = "measured",
+     .value = &settings.rates,
+     .help = "Choose short cuts by the times that they take here, or alike in every run."},
     {.flag = "--off-node",
      .variable = "MPIFERRY_OFF_NODE",
      .type = SETTING_SWITCH,
@@ -139,6 +148,19 @@ const struct setting settings_table[] = {
      .default_text = "the output folder",
      .value = &settings.journal,
      .help = "Where the ranks write their journals while the job runs."},
+    {.flag = "--log",
+     .variable = "MPIFERRY_LOG",
+     .type = SETTING_CHOICE,
+     WORDS(log_words),
+     .default_text = "off",
+     .value = &settings.log,
+     .help = "Print the path that GPU data take for each peer and size, and why."},
+    {.flag = "--assertions",
+     .variable = "MPIFERRY_ASSERTIONS",
+     .type = SETTING_SWITCH,
+     .default_text = "off",
+     .value = &settings.assertions,
+     .help = "Check the protocols' invariants as the job runs, and abort if one is broken."},
     {.flag = "--quiet",
      .variable = "MPIFERRY_QUIET",
      .type = SETTING_SWITCH,

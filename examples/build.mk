@@ -1,5 +1,5 @@
 # ring needs only the driver, or no CUDA at all, and hash_table only the driver. The others have the
-# CUDA runtime linked in. checkpoint needs HDF5, so its rules are in tests/hdf5/build.mk.
+# CUDA runtime linked in. checkpoint needs HDF5, so its rules are in tests/support/hdf5/build.mk.
 RUNTIME_EXAMPLES := jacobi jacobi_streams shared_table
 
 define examples_for_mpi

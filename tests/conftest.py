@@ -13,6 +13,8 @@ from harness import MPIS, ROOT, Build, Job
 from rehearsal import Rehearsal
 
 BUILD = pytest.StashKey[Build]()
+EXIT_SKIPPED = 77
+FOLDERS_WITH_CUDA = ("cuda", "copy", "sim")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -60,6 +62,34 @@ def build_of(config: pytest.Config) -> Build:
 def mpis_of(config: pytest.Config) -> list[str]:
     built = [mpi for mpi in MPIS if build_of(config).library(mpi).exists()]
     return config.getoption("--mpi") or built or list(MPIS)
+
+
+class UnitTest(pytest.Item):
+    """A C program that needs no MPI job. It runs on the simulated driver, and passes with 0."""
+
+    def runtest(self) -> None:
+        build = build_of(self.config)
+        if self.path.parent.name in FOLDERS_WITH_CUDA and not build.has_cuda:
+            pytest.skip("needs a build with CUDA")
+        program = build.path / self.path.relative_to(ROOT).with_suffix("")
+        with tempfile.TemporaryDirectory() as folder:
+            done = build.run(program, env=build.environment(simulated=True), cwd=Path(folder))
+        if done.returncode == EXIT_SKIPPED:
+            pytest.skip(done.stdout + done.stderr)
+        if done.returncode != 0:
+            pytest.fail(f"exit status {done.returncode}\n{done.stdout}{done.stderr}", pytrace=False)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.name
+
+
+class UnitSource(pytest.File):
+    def collect(self) -> Iterator[pytest.Item]:
+        yield UnitTest.from_parent(self, name=self.path.stem)
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    return UnitSource.from_parent(parent, path=file_path) if file_path.match("test_*.c") else None
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:

@@ -3,7 +3,7 @@ ifneq ($(CUDA_HOME),)
 SIM_DRIVER := $(BUILD)/sim/libcuda.so
 PRODUCTS += $(SIM_DRIVER)
 
-SIM_KERNEL_SOURCES := $(wildcard intercept/cuda/*.cu intercept/onesided/*.cu \
+SIM_KERNEL_SOURCES := $(wildcard intercept/cuda/*.cu \
     tests/programs/support/*.cu tests/sim/*.cu tests/bench/*.cu)
 SIM_KERNEL_FLAGS := -std=c++17 -I. -fPIC -fvisibility=hidden -fno-exceptions -fno-rtti \
     -include tests/sim/driver/device_code.hpp
@@ -36,8 +36,6 @@ $(SIM_DRIVER).1 $(OLD_SIM_DRIVER): $(call objects,tests/sim/driver) $(BUILD)/obj
 
 $(SIM_DRIVER): $(SIM_DRIVER).1
 	ln -sf $(<F) $@
-
-$(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/sim_*.c)): $(SIM_DRIVER)
 
 SIM_CUFILE := $(BUILD)/sim/libcufile.so.0
 CHECKS += $(SIM_CUFILE)

@@ -4,7 +4,7 @@
 
 #include "tests/sim/probes.h"
 #include "tests/sim/sim.h"
-#include "tests/unit/expect.h"
+#include "tests/support/unit/expect.h"
 
 #include <cuda.h>
 #include <unistd.h>

@@ -1,6 +1,0 @@
-CHECKS += $(BUILD)/tests/libyield.so $(BUILD)/tests/libhang_up.so
-
-$(BUILD)/tests/libyield.so $(BUILD)/tests/libhang_up.so: $(BUILD)/tests/lib%.so: \
-    $(BUILD)/obj/tests/preload/%.o
-	@mkdir -p $(@D)
-	$(CC) $(LDFLAGS) -shared $^ -ldl -o $@

@@ -1,0 +1,83 @@
+"""The usual programs on two nodes that talk over TCP. support/two_nodes.sh makes the nodes."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from harness import ROOT, Build, Job, Result
+from staging_jobs import paths_of, run_verified, write_transcript
+
+pytestmark = pytest.mark.sim
+
+LAUNCHER = str(ROOT / "tests/support/two_nodes.sh")
+
+
+@pytest.fixture(scope="module")
+def obstacle(build: Build) -> str:
+    trial = build.run(LAUNCHER, "mpich", "true")
+    return "" if trial.returncode == 0 else trial.stderr.strip() or f"status {trial.returncode}"
+
+
+@pytest.fixture
+def nodes(job: Job, obstacle: str, monkeypatch: pytest.MonkeyPatch) -> Job:
+    """Shares the list of started jobs, so `job` ends whatever is left."""
+    if obstacle:
+        pytest.skip(f"cannot make network namespaces here: {obstacle}")
+    if job.mpi == "mpich":
+        hang_up = str(job.build.path / "tests/libhang_up.so")
+        monkeypatch.setenv("LD_PRELOAD", hang_up, prepend=" ")
+    return replace(job, launcher=[LAUNCHER, job.mpi, *job.launcher])
+
+
+def check_the_wire_carried_data(result: Result) -> None:
+    (sent,) = re.findall(r"^node-a sent (\d+) bytes$", result.launcher_output, re.MULTILINE)
+    assert int(sent) > 30_000, "an MPICH job that sends nothing costs 9,000"
+
+
+def test_messages_and_collectives(nodes, job, exhaustive):
+    arguments = ["transfers", "exchanges", "all_collectives"]
+    arguments += [] if exhaustive else ["--draws=40"]
+    write_transcript(job, "draws", *arguments)
+    result = run_verified(nodes, "draws", *arguments, "--compare=.")
+    assert paths_of(result) == {"direct", "pinned"}
+    check_the_wire_carried_data(result)
+
+
+def test_one_sided(nodes, exhaustive):
+    windows = f"--windows={12 if exhaustive else 2}"
+    result = run_verified(nodes, "windows", "one_of_each", "draws", windows)
+    assert "mailbox" in paths_of(result)
+    check_the_wire_carried_data(result)
+
+
+@pytest.mark.exhaustive
+def test_each_node_has_its_own_name(nodes):
+    result = nodes.run(Path("/bin/hostname"), ranks=3, layer=None)
+    assert result.rank_stdout == ["node-a\n", "node-b\n", "node-a\n"]
+
+
+@pytest.mark.exhaustive
+def test_collectives_among_near_and_far_ranks(nodes, job):
+    write_transcript(job, "draws", "all_collectives", ranks=3)
+    run_verified(nodes, "draws", "all_collectives", "--compare=.", ranks=3)
+
+
+@pytest.mark.exhaustive
+def test_no_short_cut_leaves_a_node(nodes):
+    result = run_verified(nodes, "staging")
+    assert not paths_of(result) & {"shared", "mapped", "ring"}
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("flavor", ["create", "dynamic"])
+def test_usual_one_sided_cases(nodes, flavor):
+    result = run_verified(nodes, "windows", f"--window={flavor}", "--rounds=5", ranks=3)
+    assert "ok a_lock_made_of_compare_and_swap_excludes\n" in result.stdout
+
+
+@pytest.mark.exhaustive
+def test_near_and_far_peers_together(nodes):
+    arguments = ["mixed_operations", "--operations=6000"]
+    result = run_verified(nodes, "soak", *arguments, ranks=4, env={"CUDA_SIM_MPS": "1"})
+    assert paths_of(result) >= {"shared", "mapped", "pinned", "mailbox"}

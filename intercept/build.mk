@@ -1,10 +1,10 @@
 # One library for each MPI. Its entries are made from the tables and that MPI's own mpi.h.
 CALL_TABLES := $(wildcard intercept/mpi/*.table)
-INTERCEPT_FOLDERS := intercept/mpi intercept/stage intercept/stage/shortcut intercept/stage/stream \
-    intercept/onesided intercept/calls
+INTERCEPT_FOLDERS := $(addprefix intercept/,mpi core node p2p coll rma io stream calls)
 
 define library_rules
-INTERCEPT_OBJECTS_$1 := $(call objects,$(INTERCEPT_FOLDERS),$1) \
+INTERCEPT_OBJECTS_$1 := \
+    $(filter-out %/stream/buffer.o %/absent.o,$(call objects,$(INTERCEPT_FOLDERS),$1)) \
     $(BUILD)/obj-$1/$(BUILD)/generated/$1/entries.o
 
 $(BUILD)/generated/$1/mpi.i: intercept/mpi/headers.h include/mpiferry/streams.h
@@ -16,7 +16,6 @@ $(BUILD)/generated/$1/mpi_names.h $(BUILD)/generated/$1/entries.c &: \
 	$$(PYTHON) -B intercept/mpi/generate.py $$< $(BUILD)/generated/$1 $(CALL_TABLES)
 
 $$(INTERCEPT_OBJECTS_$1): PROJECT_FLAGS += $(CLEARING_FLAG)
-$(BUILD)/obj-$1/intercept/onesided/reduction.o: override CFLAGS += -O3 # for vector code
 $$(INTERCEPT_OBJECTS_$1): | $(BUILD)/generated/$1/mpi_names.h
 
 $(BUILD)/lib/libmpiferry-$1.so: $$(INTERCEPT_OBJECTS_$1) $(COMMON_OBJECTS) $(TRACE_OBJECTS) \
@@ -25,7 +24,7 @@ $(BUILD)/lib/libmpiferry-$1.so: $$(INTERCEPT_OBJECTS_$1) $(COMMON_OBJECTS) $(TRA
 	$$(CC) -shared -pthread $$(LDFLAGS) -Wl,--version-script=intercept/mpi/exports.map \
 	    -Wl,-z,defs -Wl,-z,nodelete $$(filter %.o,$$^) $$(OTF2_LIBS) -ldl -lm -o $$@
 
-$(BUILD)/lib/libmpiferry-streams-$1.so: $(call objects,intercept/link,$1)
+$(BUILD)/lib/libmpiferry-streams-$1.so: $(call objects,intercept/mpi/link,$1)
 	@mkdir -p $$(@D)
 	$$(CC) -shared $$(LDFLAGS) -Wl,-soname,$$(@F) $$^ -o $$@
 

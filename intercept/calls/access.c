@@ -1,14 +1,15 @@
 #include "intercept/calls/access.h"
 
 #include "intercept/calls/access_split.h"
-#include "intercept/onesided/carry.h"
-#include "intercept/onesided/mailbox.h"
-#include "intercept/onesided/pending.h"
-#include "intercept/stage/errors.h"
-#include "intercept/stage/layer.h"
-#include "intercept/stage/plan.h"
-#include "intercept/stage/policy.h"
-#include "intercept/stage/scope.h"
+#include "intercept/core/errors.h"
+#include "intercept/core/layer.h"
+#include "intercept/core/plan.h"
+#include "intercept/core/policy.h"
+#include "intercept/core/scope.h"
+#include "intercept/mpi/quirks.h"
+#include "intercept/rma/am_origin.h"
+#include "intercept/rma/issue.h"
+#include "intercept/rma/pending.h"
 
 #include <limits.h>
 
@@ -103,11 +104,11 @@ static void raise_flag(atomic_bool *flag)
     }
 }
 
-/* The layer has carried the access. One with a request is complete already. */
-static int finish_carried(struct attempt *attempt)
+/* The layer has issued the access. One with a request is complete already. */
+static int finish_issued(struct attempt *attempt)
 {
     struct window *window = attempt->window;
-    raise_flag(&window->has_carried);
+    raise_flag(&window->has_issued);
     uint64_t number = record(attempt);
     struct pending *pending = number != 0 && attempt->call->request == NULL
                                   ? pending_new(window, attempt->access->rank)
@@ -173,10 +174,10 @@ static int stage_compare(struct attempt *attempt, struct staging **staging)
     if (error != MPI_SUCCESS) {
         return call_fail(attempt->call, error);
     }
-    struct gpu_batch batch = {0};
+    struct batch batch = {0};
     call_took(attempt->call, staging_path(*staging));
     staging_download(*staging, ALL_BYTES, &batch);
-    return gpu_await(&batch) ? MPI_SUCCESS : call_fail(attempt->call, MPI_ERR_OTHER);
+    return batch_wait(&batch) ? MPI_SUCCESS : call_fail(attempt->call, MPI_ERR_OTHER);
 }
 
 static int stage(struct attempt *attempt, struct pending *pending)
@@ -195,20 +196,21 @@ static int stage(struct attempt *attempt, struct pending *pending)
     if (error != MPI_SUCCESS) {
         return error;
     }
-    turn_to_elements(plan->operation.send, &attempt->access->origin);
-    turn_to_elements(plan->operation.receive, &attempt->access->result);
-    struct gpu_batch batch = {0};
-    staging_download(plan->operation.send, ALL_BYTES, &batch);
-    if (!gpu_await(&batch)) {
+    turn_to_elements(plan->operation.send.staging, &attempt->access->origin);
+    turn_to_elements(plan->operation.receive.staging, &attempt->access->result);
+    struct batch batch = {0};
+    staging_download(plan->operation.send.staging, ALL_BYTES, &batch);
+    if (!batch_wait(&batch)) {
         return call_fail(call, MPI_ERR_OTHER);
     }
     operation_begin(&plan->operation, call);
-    if (plan->operation.receive != NULL) {
+    if (plan->operation.receive.staging != NULL) {
         plan->operation.most_written = bytes_fetched(attempt);
     }
     if (operation_is_staged(&plan->operation)) {
         struct operation *operation = &plan->operation;
-        call_took(call, staging_path(operation->send ? operation->send : operation->receive));
+        call_took(call, staging_path(operation->send.staging ? operation->send.staging
+                                                             : operation->receive.staging));
     } else if (call->request == NULL) {
         return MPI_SUCCESS;
     }
@@ -229,17 +231,13 @@ static bool is_complete(MPI_Request request)
            complete;
 }
 
-/* MPICH 4.0 hands out a complete request for some accesses that have only begun. */
 static void confirm_completion(const struct attempt *attempt)
 {
-#ifdef MPICH
     int rank = attempt->access->rank;
-    if (window_has_rank(attempt->window, rank) && window_is_locked(attempt->window, rank)) {
+    if (quirks.completes_accesses_early && window_has_rank(attempt->window, rank) &&
+        window_is_locked(attempt->window, rank)) {
         pmpi.Win_flush_local(rank, attempt->window->handle);
     }
-#else
-    (void)attempt;
-#endif
 }
 
 /* Only a passive epoch lets the layer complete accesses early. */
@@ -289,9 +287,9 @@ static int pass_on_and_keep(struct attempt *attempt)
     bool is_staged = pending->operation != NULL && operation_is_staged(pending->operation);
     if (call->request != NULL && is_staged && is_complete(*call->request)) {
         confirm_completion(attempt);
-        struct gpu_batch batch = {0};
+        struct batch batch = {0};
         operation_deliver(pending->operation, &batch);
-        return gpu_await(&batch) ? MPI_SUCCESS : call_fail(call, MPI_ERR_OTHER);
+        return batch_wait(&batch) ? MPI_SUCCESS : call_fail(call, MPI_ERR_OTHER);
     }
     if (call->request != NULL) {
         unposted = NULL;
@@ -314,13 +312,13 @@ static int pass_on(struct attempt *attempt)
     return is_kept ? pass_on_and_keep(attempt) : call_invoke(attempt->call);
 }
 
-static int carry_in_parts(struct attempt *attempt, struct access_uses uses)
+static int issue_in_parts(struct attempt *attempt, struct access_uses uses)
 {
     int error = access_split(attempt->access, uses, attempt->call);
     if (error == MPI_SUCCESS && attempt->call->request != NULL && attempt->window->has_passed_on) {
         error = complete_early(attempt);
     }
-    return error == MPI_SUCCESS ? finish_carried(attempt) : error;
+    return error == MPI_SUCCESS ? finish_issued(attempt) : error;
 }
 
 int on_access(struct access_call *made)
@@ -347,21 +345,19 @@ int on_access(struct access_call *made)
     survey(&attempt);
     /* With nothing staged yet, this only counts the buffers and meets the program's GPU work. */
     int error = plan_begin(&plan, call);
-    if (error == MPI_SUCCESS && !memory_meet(call, attempt.compare.memory)) {
+    if (error == MPI_SUCCESS && !memory_sync(call, attempt.compare.memory)) {
         error = call_fail(call, MPI_ERR_OTHER);
     }
     if (error != MPI_SUCCESS) {
         return error;
     }
-    if (carry_is_wanted(window, access)) {
-        struct access_uses uses = {&plan.send, &plan.receive, &attempt.compare};
-        error = carry(window, access, uses, call);
-        if (error == CARRY_MIXED) {
-            return carry_in_parts(&attempt, uses);
-        }
-        if (error != CARRY_DECLINED) {
-            return error == MPI_SUCCESS ? finish_carried(&attempt) : call_fail(call, error);
-        }
+    struct access_uses uses = {&plan.send, &plan.receive, &attempt.compare};
+    error = issue_access(window, access, uses, call, plan_query(&plan, call, access->rank));
+    if (error == ISSUE_MIXED) {
+        return issue_in_parts(&attempt, uses);
+    }
+    if (error != PROTOCOL_DECLINED) {
+        return error == MPI_SUCCESS ? finish_issued(&attempt) : call_fail(call, error);
     }
     return pass_on(&attempt);
 }

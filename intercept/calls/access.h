@@ -2,7 +2,7 @@
 #ifndef INTERCEPT_CALLS_ACCESS_H
 #define INTERCEPT_CALLS_ACCESS_H
 
-#include "intercept/onesided/access.h"
+#include "intercept/rma/access.h"
 
 struct access_call {
     struct call call;

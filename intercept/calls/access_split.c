@@ -2,8 +2,8 @@
 
 #include "common/log.h"
 #include "common/smaller.h"
-#include "intercept/onesided/order.h"
-#include "intercept/stage/errors.h"
+#include "intercept/core/errors.h"
+#include "intercept/rma/op.h"
 
 #include <limits.h>
 
@@ -32,19 +32,19 @@ static int invoke_part(struct call *call)
 static bool take_piece(char *address, uint64_t packed, uint64_t bytes, void *piece)
 {
     (void)packed;
-    *(struct stretch *)piece = (struct stretch){.base = address, .bytes = bytes};
+    *(struct slice *)piece = (struct slice){.base = address, .bytes = bytes};
     return false;
 }
 
 /* The address of a packed byte, or null past the end. Lowers `*most` to the bytes in a row there.
  */
-static void *address_at(struct stretch stretch, uint64_t first, uint64_t *most)
+static void *address_at(struct slice slice, uint64_t first, uint64_t *most)
 {
-    struct stretch piece = {.bytes = *most};
-    if (first < stretch.bytes) {
-        stretch.first += first;
-        stretch.bytes -= first;
-        layout_visit_pieces(&stretch, take_piece, &piece);
+    struct slice piece = {.bytes = *most};
+    if (first < slice.bytes) {
+        slice.first += first;
+        slice.bytes -= first;
+        layout_visit_pieces(&slice, take_piece, &piece);
     }
     *most = smaller(*most, piece.bytes);
     return piece.base;
@@ -52,17 +52,17 @@ static void *address_at(struct stretch stretch, uint64_t first, uint64_t *most)
 
 /* The elements from a packed byte on that lie in a row on every side. Even those may lie in two
  * regions, so a part has half of them at most, and is split again if it must be. */
-static struct access part_at(const struct access *whole, const struct order *order, uint64_t first)
+static struct access part_at(const struct access *whole, const struct rma_op *op, uint64_t first)
 {
-    uint64_t size = order->reduction.size;
-    MPI_Datatype type = access_is_atomic(whole) ? order->held[SIDE_TARGET]->element : MPI_BYTE;
+    uint64_t size = op->reduction.size;
+    MPI_Datatype type = access_is_atomic(whole) ? op->held[SIDE_TARGET]->element : MPI_BYTE;
     struct type_facts facts;
     bool is_padded = !datatype_facts(type, &facts) || facts.size != facts.extent;
-    uint64_t most = is_padded ? size : smaller(order->target.bytes / 2, INT_MAX);
+    uint64_t most = is_padded ? size : smaller(op->target.bytes / 2, INT_MAX);
     struct access part = *whole;
-    part.displacement += (MPI_Aint)address_at(order->target, first, &most);
-    void *origin = address_at(order->origin.stretch, first, &most);
-    void *result = address_at(order->result.stretch, first, &most);
+    part.displacement += (MPI_Aint)address_at(op->target, first, &most);
+    void *origin = address_at(op->origin.slice, first, &most);
+    void *result = address_at(op->result.slice, first, &most);
     MPI_Count count = most > size ? (MPI_Count)(most / size) : 1;
     part.target = (struct operand){.count = count, .type = type};
     part.origin = (struct operand){.buffer = origin, .count = origin ? count : 0, .type = type};
@@ -73,9 +73,9 @@ static struct access part_at(const struct access *whole, const struct order *ord
 
 int access_split(const struct access *access, struct access_uses uses, struct call *call)
 {
-    struct order order __attribute__((cleanup(order_clear)));
-    int error = order_make(&order, access, uses);
-    if (error == MPI_SUCCESS && order.target.bytes == order.reduction.size) {
+    struct rma_op op __attribute__((cleanup(rma_op_clear)));
+    int error = rma_op_make(&op, access, uses);
+    if (error == MPI_SUCCESS && op.target.bytes == op.reduction.size) {
         log_error("one element of an accumulate lies in two kinds of memory of rank %d",
                   access->rank);
         error = MPI_ERR_RMA_RANGE;
@@ -83,14 +83,14 @@ int access_split(const struct access *access, struct access_uses uses, struct ca
     if (error != MPI_SUCCESS) {
         return call_fail(call, error);
     }
-    for (uint64_t first = 0; error == MPI_SUCCESS && first < order.target.bytes;) {
-        struct access_call part = {.call = *call, .access = part_at(access, &order, first)};
+    for (uint64_t first = 0; error == MPI_SUCCESS && first < op.target.bytes;) {
+        struct access_call part = {.call = *call, .access = part_at(access, &op, first)};
         part.call.mode = CALL_BLOCKING;
         part.call.request = NULL;
         part.call.invoke = invoke_part;
         part.call.nested = part.call.is_internal = true;
         part.call.recorded = false;
-        first += (uint64_t)part.access.target.count * order.reduction.size;
+        first += (uint64_t)part.access.target.count * op.reduction.size;
         error = on_access(&part);
         call_took(call, part.call.path);
     }

@@ -1,25 +1,25 @@
 #include "intercept/calls/attach.h"
 
 #include "common/map.h"
-#include "intercept/stage/errors.h"
-#include "intercept/stage/layer.h"
-#include "intercept/stage/scope.h"
-#include "intercept/stage/use.h"
+#include "intercept/core/errors.h"
+#include "intercept/core/layer.h"
+#include "intercept/core/scope.h"
+#include "intercept/core/use.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-static struct map original_by_stand_in;
+static struct map original_by_host_buffer;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* Returns the program's buffer, or null if this is no stand-in. */
-static void *retire(void *stand_in)
+static void *retire(void *host_buffer)
 {
     layer_lock(&lock);
-    void *original = map_remove(&original_by_stand_in, (uintptr_t)stand_in);
+    void *original = map_remove(&original_by_host_buffer, (uintptr_t)host_buffer);
     layer_unlock(&lock);
     if (original != NULL) {
-        free(stand_in);
+        free(host_buffer);
     }
     return original;
 }
@@ -31,19 +31,19 @@ int on_attach(struct attach_call *attach)
     if (!layer.staging || attach->size <= 0 || !memory_is_on_gpu(gpu_classify(attach->buffer))) {
         return call_invoke(call);
     }
-    void *stand_in = malloc((size_t)attach->size);
+    void *host_buffer = malloc((size_t)attach->size);
     layer_lock(&lock);
-    bool is_kept =
-        stand_in != NULL && map_put(&original_by_stand_in, (uintptr_t)stand_in, attach->buffer);
+    bool is_kept = host_buffer != NULL &&
+                   map_put(&original_by_host_buffer, (uintptr_t)host_buffer, attach->buffer);
     layer_unlock(&lock);
     if (!is_kept) {
-        free(stand_in);
+        free(host_buffer);
         return call_fail(call, error_out_of_memory());
     }
-    attach->buffer = stand_in;
+    attach->buffer = host_buffer;
     int error = call_invoke(call);
     if (error != MPI_SUCCESS) {
-        retire(stand_in);
+        retire(host_buffer);
     }
     return error;
 }

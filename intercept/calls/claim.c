@@ -1,8 +1,9 @@
 #include "intercept/calls/claim.h"
 
-#include "intercept/stage/errors.h"
-#include "intercept/stage/requests.h"
-#include "intercept/stage/shortcut/truncation.h"
+#include "intercept/core/errors.h"
+#include "intercept/core/requests.h"
+#include "intercept/core/truncation.h"
+#include "intercept/mpi/quirks.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -28,8 +29,8 @@ bool claim_open(struct claim *claim, struct completion_call *completion)
 
 void claim_release(struct claim *claim)
 {
-    if (!gpu_batch_is_empty(&claim->batch)) {
-        gpu_await(&claim->batch);
+    if (!batch_is_empty(&claim->batch)) {
+        batch_wait(&claim->batch);
     }
     /* First, since the next loop may free the persistent ones among them. */
     for (int i = 0; i < claim->ended_count; i++) {
@@ -39,8 +40,8 @@ void claim_release(struct claim *claim)
     }
     for (int i = 0; i < claim->count; i++) {
         struct operation *operation = claim->operations[i];
-        if (operation != NULL && operation->landing != NULL) {
-            landing_set_awaited(operation->landing, false);
+        if (operation != NULL && protocol_delivers(operation)) {
+            operation_note_interest(operation, INTEREST_NONE);
         }
         /* Open MPI frees every request that has failed, even those that it does not report. */
         if (operation != NULL && claim->completion->handles[i] == MPI_REQUEST_NULL) {
@@ -66,27 +67,22 @@ void claim_release(struct claim *claim)
 static bool has_hidden_truncation(const struct claim *claim, const struct operation *operation,
                                   const MPI_Status *status)
 {
-#ifdef OPEN_MPI
     const struct completion_call *completion = claim->completion;
-    bool would_tell =
-        !completion->polls && (completion->wanted == WANT_ANY ||
-                               (completion->wanted == WANT_ALL && claim->ignores_statuses));
+    bool would_tell = quirks.only_waits_tell_persistent && !completion->polls &&
+                      (completion->wanted == WANT_ANY ||
+                       (completion->wanted == WANT_ALL && claim->ignores_statuses));
     MPI_Count bytes = 0;
-    if (would_tell && operation->trusts_status && operation->sizes[1] > 0) {
+    if (would_tell && operation->trusts_status && operation->receive.bytes > 0) {
         pmpi.Get_elements_x(status, MPI_BYTE, &bytes);
     }
-    return bytes > (MPI_Count)operation->sizes[1];
-#else
-    (void)claim, (void)operation, (void)status;
-    return false;
-#endif
+    return bytes > (MPI_Count)operation->receive.bytes;
 }
 
 void claim_end(struct claim *claim, int index, MPI_Status *status, int error)
 {
     struct operation *operation =
         index >= 0 && index < claim->count ? claim->operations[index] : NULL;
-    if (operation == NULL || !(operation->active || operation->landing != NULL) ||
+    if (operation == NULL || !(operation->active || protocol_delivers(operation)) ||
         (operation->writes_when_freed && claim->completion->handles[index] != MPI_REQUEST_NULL)) {
         return;
     }
@@ -98,14 +94,13 @@ void claim_end(struct claim *claim, int index, MPI_Status *status, int error)
     /* The peer may need this rank in the MPI to get the data. Only these waits may block for that.
      */
     const struct completion_call *completion = claim->completion;
-    if (operation->send_half != NULL && !completion->polls &&
+    if (operation->message.send_half != NULL && !completion->polls &&
         (completion->wanted == WANT_ONE || completion->wanted == WANT_ALL)) {
-        pmpi.Wait(&operation->send_half->request, MPI_STATUS_IGNORE);
+        pmpi.Wait(&operation->message.send_half->request, MPI_STATUS_IGNORE);
     }
     struct ended ended = {operation, status, .is_freed = !operation->persistent};
     if (operation->active) {
-        ended.copies =
-            operation->parcel != NULL || operation->receive != NULL || operation->landing != NULL;
+        ended.copies = operation->send.protocol != NULL || operation_delivers(operation);
         ended.error = operation_end(operation, NULL, status, error, &claim->batch);
         call_took(&claim->completion->call, operation_receive_path(operation));
         if (operation->persistent && error == MPI_SUCCESS &&
@@ -114,12 +109,12 @@ void claim_end(struct claim *claim, int index, MPI_Status *status, int error)
             claim->has_own_errors = true;
         }
     } else {
-        ended.error = landing_correct(operation->landing, status);
+        ended.error = operation_correct(operation, status);
     }
-    if (operation->landing != NULL) {
+    if (protocol_delivers(operation)) {
         /* After MPI_Request_get_status the program is given the same status once more. */
-        operation->landing->corrects_status &= claim->completion->keeps_requests;
-        ended.is_freed &= !operation->landing->corrects_status;
+        operation->receive.corrects_status &= claim->completion->keeps_requests;
+        ended.is_freed &= !operation->receive.corrects_status;
         claim->has_own_errors |= ended.error != MPI_SUCCESS;
     }
     claim->ended[claim->ended_count++] = ended;
@@ -190,7 +185,7 @@ static int raise_own_errors(struct claim *claim, int error, bool copies_failed)
 
 int claim_conclude(struct claim *claim, int error)
 {
-    bool copies_failed = !gpu_batch_is_empty(&claim->batch) && !gpu_await(&claim->batch);
+    bool copies_failed = !batch_is_empty(&claim->batch) && !batch_wait(&claim->batch);
     return copies_failed || claim->has_own_errors ? raise_own_errors(claim, error, copies_failed)
                                                   : error;
 }

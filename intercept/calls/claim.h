@@ -4,7 +4,7 @@
 #define INTERCEPT_CALLS_CLAIM_H
 
 #include "intercept/calls/completion.h"
-#include "intercept/stage/operation.h"
+#include "intercept/core/operation.h"
 
 enum {
     FEW_CLAIMED = 16
@@ -27,7 +27,7 @@ struct claim {
     int ended_count;
     MPI_Status *statuses; /* for a program that ignores them */
     bool ignores_statuses;
-    struct gpu_batch batch;
+    struct batch batch;
     bool has_own_errors;
     MPI_Request *substituted; /* the handles as the MPI gets them, if some are not the program's */
     void *heap;

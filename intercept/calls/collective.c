@@ -1,15 +1,15 @@
 #include "intercept/calls/collective.h"
 
 #include "intercept/calls/family.h"
-#include "intercept/calls/near_collective.h"
-#include "intercept/calls/neighbours.h"
-#include "intercept/stage/errors.h"
-#include "intercept/stage/layer.h"
-#include "intercept/stage/plan.h"
-#include "intercept/stage/scope.h"
+#include "intercept/coll/protocols.h"
+#include "intercept/coll/topology.h"
+#include "intercept/core/errors.h"
+#include "intercept/core/layer.h"
+#include "intercept/core/plan.h"
+#include "intercept/core/scope.h"
 
 /* This rank's place in a collective. */
-struct place {
+struct role {
     const struct comm *comm;
     bool is_root;
     bool is_leaf; /* has data for the root, or gets some from it */
@@ -21,51 +21,51 @@ static bool has_root(enum pattern pattern)
     return pattern == BROADCAST || pattern == GATHER || pattern == SCATTER || pattern == REDUCE;
 }
 
-static struct place place_in(const struct collective_call *collective, const struct comm *comm)
+static struct role role_in(const struct collective_call *collective, const struct comm *comm)
 {
     int root = collective->root;
-    struct place place = {.comm = comm, .is_root = true, .is_leaf = true};
+    struct role role = {.comm = comm, .is_root = true, .is_leaf = true};
     if (has_root(collective->pattern)) {
-        place.is_root = root == (comm->is_inter ? MPI_ROOT : comm->rank);
-        place.is_leaf = root >= 0 && root < comm->peers;
+        role.is_root = root == (comm->is_inter ? MPI_ROOT : comm->rank);
+        role.is_leaf = root >= 0 && root < comm->peers;
     }
     const struct operand *marked =
         collective->pattern == SCATTER ? &collective->receive : &collective->send;
-    place.in_place = place.is_root && !comm->is_inter && marked->buffer == MPI_IN_PLACE;
-    return place;
+    role.in_place = role.is_root && !comm->is_inter && marked->buffer == MPI_IN_PLACE;
+    return role;
 }
 
-static void plan_movement(struct plan *plan, struct collective_call *collective, struct place place)
+static void plan_movement(struct plan *plan, struct collective_call *collective, struct role role)
 {
     enum pattern pattern = collective->pattern;
-    int peers = place.comm->peers;
+    int peers = role.comm->peers;
     if (pattern == BROADCAST) {
-        if (place.is_root) {
+        if (role.is_root) {
             plan->send = use_for_reading(&collective->receive, 1);
-        } else if (place.is_leaf) {
+        } else if (role.is_leaf) {
             plan->receive = use_for_writing(&collective->receive, 1);
         }
     } else if (pattern == SCATTER) {
-        if (place.is_root) {
+        if (role.is_root) {
             plan->send = use_for_reading(&collective->send, peers);
-            plan->send.own = place.in_place ? OWN_UNTOUCHED : OWN_LIKE_THE_REST;
-            plan->send.own_index = place.comm->rank;
+            plan->send.own = role.in_place ? OWN_UNTOUCHED : OWN_LIKE_THE_REST;
+            plan->send.own_index = role.comm->rank;
         }
-        if (place.is_leaf && !place.in_place) {
+        if (role.is_leaf && !role.in_place) {
             plan->receive = use_for_writing(&collective->receive, 1);
         }
     } else {
-        if (place.is_leaf && !place.in_place) {
+        if (role.is_leaf && !role.in_place) {
             plan->send = use_for_reading(&collective->send, pattern == ALLTOALL ? peers : 1);
         }
-        if (place.is_root) {
+        if (role.is_root) {
             plan->receive = use_for_writing(&collective->receive, peers);
         }
-        if (place.in_place) {
+        if (role.in_place) {
             /* MPIs touch a rank's own block even where it stays as it is, so it is staged. */
             plan->receive.reads = pattern == ALLTOALL;
             plan->receive.own = OWN_ONLY_READ;
-            plan->receive.own_index = place.comm->rank;
+            plan->receive.own_index = role.comm->rank;
         }
     }
 }
@@ -102,26 +102,25 @@ static MPI_Count all_shares(const struct collective_call *collective, int size)
     return total;
 }
 
-static void plan_reduction(struct plan *plan, struct collective_call *collective,
-                           struct place place)
+static void plan_reduction(struct plan *plan, struct collective_call *collective, struct role role)
 {
     struct operand *send = &collective->send;
     struct operand *receive = &collective->receive;
-    MPI_Count own_share = share_of(collective, place.comm->rank);
-    send->count = collective->pattern == REDUCE_SCATTER ? all_shares(collective, place.comm->size)
-                                                        : own_share;
-    receive->count = place.in_place ? send->count : own_share;
+    MPI_Count own_share = share_of(collective, role.comm->rank);
+    send->count =
+        collective->pattern == REDUCE_SCATTER ? all_shares(collective, role.comm->size) : own_share;
+    receive->count = role.in_place ? send->count : own_share;
     receive->type = send->type;
-    if (place.is_leaf && !place.in_place) {
+    if (role.is_leaf && !role.in_place) {
         plan->send = use_for_reading(send, 1);
     }
-    if (place.is_root) {
+    if (role.is_root) {
         plan->receive = use_for_writing(receive, 1);
-        plan->receive.reads = place.in_place;
+        plan->receive.reads = role.in_place;
     }
     plan->send.keeps_layout = plan->receive.keeps_layout = true;
     struct type_facts facts;
-    if (collective->pattern == EXSCAN && place.comm->rank == 0) {
+    if (collective->pattern == EXSCAN && role.comm->rank == 0) {
         plan->operation.most_written = 0;
     } else if (receive->count > own_share && own_share >= 0 && datatype_facts(send->type, &facts)) {
         plan->operation.most_written = (uint64_t)own_share * (uint64_t)facts.size;
@@ -152,16 +151,16 @@ static OTF2_CollectiveOp traced_operation(const struct collective_call *collecti
     return regular_and_varying[collective->pattern][varies];
 }
 
-static int traced_root(const struct collective_call *collective, struct place place)
+static int traced_root(const struct collective_call *collective, struct role role)
 {
     if (!has_root(collective->pattern)) {
         return TRACE_NOBODY;
     }
-    if (place.is_leaf) {
+    if (role.is_leaf) {
         return collective->root;
     }
-    if (place.comm->is_inter && (place.is_root || collective->root == MPI_PROC_NULL)) {
-        return place.is_root ? TRACE_ROOT_IS_SELF : TRACE_ROOT_IN_OWN_GROUP;
+    if (role.comm->is_inter && (role.is_root || collective->root == MPI_PROC_NULL)) {
+        return role.is_root ? TRACE_ROOT_IS_SELF : TRACE_ROOT_IN_OWN_GROUP;
     }
     return TRACE_NOBODY;
 }
@@ -211,7 +210,7 @@ int on_collective(struct collective_call *collective)
     if (error != MPI_SUCCESS || plan.comm == NULL) {
         return error != MPI_SUCCESS ? error : call_invoke(call);
     }
-    struct place place = place_in(collective, plan.comm);
+    struct role role = role_in(collective, plan.comm);
     struct neighbours neighbours __attribute__((cleanup(neighbours_clear))) = {0};
     if (collective->among_neighbours) {
         if (!neighbours_find(call->comm, plan.comm->rank, &neighbours)) {
@@ -219,11 +218,11 @@ int on_collective(struct collective_call *collective)
         }
         plan_among(&plan, collective, &neighbours);
     } else if (collective->pattern >= REDUCE) {
-        plan_reduction(&plan, collective, place);
+        plan_reduction(&plan, collective, role);
     } else if (collective->pattern != BARRIER) {
-        plan_movement(&plan, collective, place);
+        plan_movement(&plan, collective, role);
     }
-    int root = traced_root(collective, place);
+    int root = traced_root(collective, role);
     plan.families = families_of_collective(collective, plan.comm);
     plan_enter(&plan, call, root >= 0 ? root : TRACE_NOBODY, TRACE_NOBODY);
     plan.is_aliased = is_aliased(&plan, collective);
@@ -232,5 +231,5 @@ int on_collective(struct collective_call *collective)
         (root != TRACE_NOBODY || !has_root(collective->pattern))) {
         describe(&plan, collective, root);
     }
-    return layer.has_neighbours ? near_collective_run(&plan, collective) : plan_run(&plan, call);
+    return collective_run(&plan, collective);
 }

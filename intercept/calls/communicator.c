@@ -1,12 +1,12 @@
 #include "intercept/calls/communicator.h"
 
 #include "common/map.h"
-#include "intercept/stage/errors.h"
-#include "intercept/stage/layer.h"
-#include "intercept/stage/orphans.h"
-#include "intercept/stage/plan.h"
-#include "intercept/stage/scope.h"
-#include "intercept/stage/stream/holds.h"
+#include "intercept/core/errors.h"
+#include "intercept/core/freed_requests.h"
+#include "intercept/core/layer.h"
+#include "intercept/core/plan.h"
+#include "intercept/core/scope.h"
+#include "intercept/stream/holds.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -34,25 +34,25 @@ static void describe(struct plan *plan, const struct call *call, OTF2_Collective
     }
 }
 
-static struct lineage lineage_of(const struct communicator_call *making, struct comm *parent)
+static struct comm_origin origin_of(const struct communicator_call *making, struct comm *parent)
 {
-    struct lineage lineage = {.key = hash_number(making->call.function, (uint64_t)making->tag),
-                              .parent = TRACE_NO_ID,
-                              .is_for_streams = making->for_streams,
-                              .is_nested = making->call.is_internal};
+    struct comm_origin origin = {.key = hash_number(making->call.function, (uint64_t)making->tag),
+                                 .parent = TRACE_NO_ID,
+                                 .is_for_streams = making->for_streams,
+                                 .is_nested = making->call.is_internal};
     if (making->unrelated) {
         /* The two sides may use different functions, and only their leaders a tag. */
-        lineage.key =
+        origin.key =
             making->label != NULL ? hash_bytes(0, making->label, strlen(making->label)) : 0;
     } else if (parent != NULL) {
-        lineage.key = hash_number(lineage.key, parent->key);
+        origin.key = hash_number(origin.key, parent->key);
         /* Parents without a key give their children the same stems. */
-        lineage.counter = parent->key != 0 ? parent : NULL;
-        lineage.parent = parent->trace_id;
-        lineage.is_for_streams |= parent->is_for_streams;
-        lineage.spawn_token = parent->spawn_token;
+        origin.counter = parent->key != 0 ? parent : NULL;
+        origin.parent = parent->trace_id;
+        origin.is_for_streams |= parent->is_for_streams;
+        origin.spawn_token = parent->spawn_token;
     }
-    return lineage;
+    return origin;
 }
 
 static bool follows_children_of(const struct comm *parent)
@@ -78,7 +78,7 @@ int on_new_comm(struct communicator_call *making)
     *making->made = MPI_COMM_NULL; /* MPICH 5 can report success after an error */
     error = plan_run(&plan, call);
     if (error == MPI_SUCCESS && *making->made != MPI_COMM_NULL && follows_children_of(plan.comm) &&
-        comm_adopt(*making->made, lineage_of(making, plan.comm), false) == NULL) {
+        comm_adopt(*making->made, origin_of(making, plan.comm), false) == NULL) {
         return call_fail(call, error_out_of_memory());
     }
     return error;
@@ -87,14 +87,14 @@ int on_new_comm(struct communicator_call *making)
 /* A duplicate cannot be touched until its request is complete. */
 struct pending_duplicate {
     MPI_Comm handle;
-    struct lineage lineage;
+    struct comm_origin origin;
 };
 
 static void adopt_duplicate(void *state, bool happened)
 {
     struct pending_duplicate *duplicate = state;
     if (happened) {
-        comm_adopt(duplicate->handle, duplicate->lineage, false);
+        comm_adopt(duplicate->handle, duplicate->origin, false);
     }
     free(duplicate);
 }
@@ -113,9 +113,9 @@ int on_comm_idup(struct communicator_call *making)
         return call_fail(call, error_out_of_memory());
     }
     /* Numbered now, since ranks may complete several in different orders. */
-    duplicate->lineage = lineage_of(making, plan.comm);
-    duplicate->lineage.key = comm_next_key(duplicate->lineage.counter, duplicate->lineage.key);
-    duplicate->lineage.is_numbered = true;
+    duplicate->origin = origin_of(making, plan.comm);
+    duplicate->origin.key = comm_next_key(duplicate->origin.counter, duplicate->origin.key);
+    duplicate->origin.is_numbered = true;
     plan.operation.on_end = adopt_duplicate;
     plan.operation.state = duplicate;
     describe(&plan, call, OTF2_COLLECTIVE_OP_CREATE_HANDLE);
@@ -154,7 +154,7 @@ int on_comm_free(struct communicator_call *freeing)
     }
     /* MPICH would wait for ever for the requests that the layer has kept. */
     if (call->function == FUNCTION_Comm_disconnect && plan.comm != NULL) {
-        orphans_await(plan.comm);
+        freed_requests_await(plan.comm);
         hold_await_end((uintptr_t)*freeing->made);
     }
     describe(&plan, call, OTF2_COLLECTIVE_OP_DESTROY_HANDLE);

@@ -1,11 +1,11 @@
 #include "intercept/calls/completion.h"
 
-#include "intercept/calls/arrivals.h"
-#include "intercept/calls/patient_wait.h"
-#include "intercept/stage/errors.h"
-#include "intercept/stage/requests.h"
-#include "intercept/stage/scope.h"
-#include "intercept/stage/shortcut/route.h"
+#include "intercept/calls/polling_wait.h"
+#include "intercept/calls/waitall.h"
+#include "intercept/core/errors.h"
+#include "intercept/core/progress.h"
+#include "intercept/core/requests.h"
+#include "intercept/core/scope.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -18,8 +18,7 @@ static bool found_nothing(const struct completion_call *completion)
 
 static int invoke(struct completion_call *completion)
 {
-    int error =
-        offers_are_about() ? invoke_among_offers(completion) : call_invoke(&completion->call);
+    int error = progress_has_tasks() ? invoke_polling(completion) : call_invoke(&completion->call);
     completion->call.found_nothing = error == MPI_SUCCESS && found_nothing(completion);
     return error;
 }
@@ -51,8 +50,8 @@ static void restore_handles(struct substitution *before)
     struct completion_call *completion = claim->completion;
     for (int i = 0; i < claim->count; i++) {
         struct operation *operation = claim->operations[i];
-        if (operation != NULL && operation->has_substitute) {
-            operation->has_substitute = claim->substituted[i] != MPI_REQUEST_NULL;
+        if (operation != NULL && operation->substitute != MPI_REQUEST_NULL) {
+            operation->substitute = claim->substituted[i];
         } else if (!completion->keeps_requests) {
             before->requests[i] = claim->substituted[i];
         }
@@ -67,7 +66,7 @@ static int invoke_with_substitutes(struct claim *claim)
     struct completion_call *completion = claim->completion;
     for (int i = 0; i < claim->count; i++) {
         const struct operation *operation = claim->operations[i];
-        claim->substituted[i] = operation != NULL && operation->has_substitute
+        claim->substituted[i] = operation != NULL && operation->substitute != MPI_REQUEST_NULL
                                     ? operation->substitute
                                     : completion->handles[i];
     }
@@ -79,25 +78,22 @@ static int invoke_with_substitutes(struct claim *claim)
     return invoke(completion);
 }
 
-/* Tells the short cuts that the program is asking. Returns whether any has a substitute. */
-static bool urge(const struct claim *claim)
+/* Tells the protocols that the program is asking. Returns whether any has a substitute. */
+static bool note_interest(const struct claim *claim)
 {
     bool has_substitutes = false;
     for (int i = 0; i < claim->count; i++) {
-        const struct operation *operation = claim->operations[i];
-        if (operation != NULL && operation->parcel != NULL) {
-            offers_urge(operation->parcel);
+        struct operation *operation = claim->operations[i];
+        if (operation != NULL) {
+            operation_note_interest(operation, INTEREST_ASKS);
+            has_substitutes |= operation->substitute != MPI_REQUEST_NULL;
         }
-        if (operation != NULL && operation->landing != NULL) {
-            landing_set_awaited(operation->landing, true);
-        }
-        has_substitutes |= operation != NULL && operation->has_substitute;
     }
     return has_substitutes;
 }
 
 /* MPICH's MPI_Testall fails on partitioned requests and persistent collectives. So a wait for all
- * that has one ends its own offers first, and then needs no test. */
+ * that has one has the protocols end their parts first, and then needs no test. */
 static void do_without_testall(const struct claim *claim)
 {
     bool has_one = false;
@@ -106,9 +102,8 @@ static void do_without_testall(const struct claim *claim)
         has_one = operation != NULL && operation->persistent && !operation->trusts_status;
     }
     for (int i = 0; i < claim->count && has_one; i++) {
-        const struct operation *operation = claim->operations[i];
-        if (operation != NULL && operation->parcel != NULL) {
-            offers_await(operation->parcel);
+        if (claim->operations[i] != NULL) {
+            operation_note_interest(claim->operations[i], INTEREST_BLOCKS);
         }
     }
     claim->completion->must_not_test = has_one;
@@ -125,15 +120,15 @@ static int complete_claimed(struct claim *claim)
         /* Some requests leave their status untouched. */
         memset(call->status, 0, (many ? (size_t)claim->count : 1) * sizeof(MPI_Status));
     }
-    if (node.is_keen && urge(claim) &&
+    if (progress_has_tasks() && note_interest(claim) &&
         (claim->substituted = malloc((size_t)claim->count * sizeof(MPI_Request))) == NULL) {
         return call_fail(call, error_out_of_memory());
     }
-    if (node.is_keen && completion->wanted == WANT_ALL && !completion->polls) {
+    if (progress_has_tasks() && completion->wanted == WANT_ALL && !completion->polls) {
         do_without_testall(claim);
     }
     int error;
-    if (completion->wanted == WANT_ALL && arrivals_try(claim, &error)) {
+    if (completion->wanted == WANT_ALL && waitall_try(claim, &error)) {
         return claim_conclude(claim, error);
     }
     error = claim->substituted != NULL ? invoke_with_substitutes(claim) : invoke(completion);
@@ -153,9 +148,7 @@ static int complete(struct completion_call *completion)
 {
     struct call *call = &completion->call;
     call_enter_plainly(call);
-    if (node.is_keen) {
-        route_end_burst();
-    }
+
     if (!requests_exist() || completion->count <= 0 || completion->handles == NULL) {
         return invoke_idly(completion);
     }

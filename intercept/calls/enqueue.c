@@ -3,63 +3,64 @@
 #include "intercept/calls/enqueue.h"
 
 #include "common/log.h"
-#include "intercept/calls/envelope.h"
 #include "intercept/calls/stream.h"
-#include "intercept/stage/scope.h"
-#include "intercept/stage/stream/holds.h"
-#include "intercept/stage/stream/tickets.h"
-#include "intercept/stage/tally.h"
+#include "intercept/core/envelope.h"
+#include "intercept/core/scope.h"
+#include "intercept/core/stats.h"
+#include "intercept/stream/grequests.h"
+#include "intercept/stream/holds.h"
 
 #include <stdlib.h>
 
-static int check_envelope(const struct enqueue_call *queued, const struct comm *comm)
+static int check_envelope(const struct enqueue_call *enqueue, const struct comm *comm)
 {
-    struct envelope shown = envelope_traced(comm, (struct envelope){queued->peer, queued->tag},
-                                            queued->task == TASK_RECEIVE);
-    if (shown.peer == TRACE_NOBODY && queued->peer != MPI_PROC_NULL) {
-        return stream_refuse(&queued->call, MPI_ERR_RANK, "the communicator has no such rank");
+    struct envelope shown = envelope_traced(comm, (struct envelope){enqueue->peer, enqueue->tag},
+                                            enqueue->kind == QUEUED_RECEIVE);
+    if (shown.peer == TRACE_NOBODY && enqueue->peer != MPI_PROC_NULL) {
+        return stream_refuse(&enqueue->call, MPI_ERR_RANK, "the communicator has no such rank");
     }
     if (shown.tag == TRACE_NOBODY) {
-        return stream_refuse(&queued->call, MPI_ERR_TAG, "the tag is out of range");
+        return stream_refuse(&enqueue->call, MPI_ERR_TAG, "the tag is out of range");
     }
-    if (queued->call.mode != CALL_BLOCKING && queued->call.request == NULL) {
-        return stream_refuse(&queued->call, MPI_ERR_ARG, "there is no place for the request");
+    if (enqueue->call.mode != CALL_BLOCKING && enqueue->call.request == NULL) {
+        return stream_refuse(&enqueue->call, MPI_ERR_ARG, "there is no place for the request");
     }
     return MPI_SUCCESS;
 }
 
-static int check_reduction(const struct enqueue_call *queued)
+static int check_reduction(const struct enqueue_call *enqueue)
 {
-    if (queued->op == MPI_OP_NULL || queued->op == (MPI_Op)0) {
-        return stream_refuse(&queued->call, MPI_ERR_OP, "the operation is null");
+    if (enqueue->op == MPI_OP_NULL || enqueue->op == (MPI_Op)0) {
+        return stream_refuse(&enqueue->call, MPI_ERR_OP, "the operation is null");
     }
-    if (queued->send.buffer == queued->receive.buffer && queued->receive.count > 0 &&
-        queued->send.buffer != MPI_BOTTOM) {
-        return stream_refuse(&queued->call, MPI_ERR_BUFFER,
+    if (enqueue->send.buffer == enqueue->receive.buffer && enqueue->receive.count > 0 &&
+        enqueue->send.buffer != MPI_BOTTOM) {
+        return stream_refuse(&enqueue->call, MPI_ERR_BUFFER,
                              "the two buffers are the same; use MPI_IN_PLACE");
     }
     return MPI_SUCCESS;
 }
 
-static int check_arguments(const struct enqueue_call *queued, const struct operand *operand,
+static int check_arguments(const struct enqueue_call *enqueue, const struct operand *operand,
                            const struct comm *comm)
 {
     struct type_facts facts;
     if (operand->count < 0) {
-        return stream_refuse(&queued->call, MPI_ERR_COUNT, "the count is negative");
+        return stream_refuse(&enqueue->call, MPI_ERR_COUNT, "the count is negative");
     }
     if (!datatype_facts(operand->type, &facts)) {
-        return stream_refuse(&queued->call, MPI_ERR_TYPE, "the datatype is null or not committed");
+        return stream_refuse(&enqueue->call, MPI_ERR_TYPE, "the datatype is null or not committed");
     }
-    return queued->task == TASK_REDUCE ? check_reduction(queued) : check_envelope(queued, comm);
+    return enqueue->kind == QUEUED_REDUCE ? check_reduction(enqueue)
+                                          : check_envelope(enqueue, comm);
 }
 
-static int survey(struct errand *errand, struct errand_buffer *buffer, const struct call *call)
+static int survey(struct queued_op *queued, struct queued_side *buffer, const struct call *call)
 {
     struct use *use = &buffer->use;
     use->operand = &buffer->operand;
     use->blocks = 1;
-    use->keeps_layout = errand->task == TASK_REDUCE;
+    use->keeps_layout = queued->kind == QUEUED_REDUCE;
     use->is_pageable = true;
     use_survey(use);
     uint64_t bytes = use->reads ? use->bytes_read : use->bytes_written;
@@ -68,130 +69,132 @@ static int survey(struct errand *errand, struct errand_buffer *buffer, const str
                          datatype_facts(buffer->operand.type, &facts) && facts.true_lower == 0)) {
         return stream_refuse(call, MPI_ERR_BUFFER, "a buffer is null, in place or too large");
     }
-    if (use->mixed || !courier_serves(errand->courier, use->memory)) {
+    if (use->mixed || !worker_serves(queued->worker, use->memory)) {
         return stream_refuse(call, MPI_ERR_BUFFER,
                              "a buffer must lie wholly on the host or on the stream's own GPU");
     }
-    tally_add(use->memory.kind, bytes);
-    if (use->memory.kind > errand->details.kind) {
-        errand->details.kind = (uint8_t)use->memory.kind;
-        errand->details.device = (int8_t)use->memory.device;
-        errand->details.bytes = bytes;
+    stats_add(use->memory.kind, bytes);
+    if (use->memory.kind > queued->details.kind) {
+        queued->details.kind = (uint8_t)use->memory.kind;
+        queued->details.device = (int8_t)use->memory.device;
+        queued->details.bytes = bytes;
     }
     if (!memory_is_on_gpu(use->memory)) {
         return MPI_SUCCESS;
     }
-    int error = errand->type ? MPI_SUCCESS : datatype_hold(buffer->operand.type, &errand->type);
+    int error = queued->type ? MPI_SUCCESS : datatype_hold(buffer->operand.type, &queued->type);
     if (error == MPI_SUCCESS) {
-        buffer->on_gpu = datatype_stretch(errand->type, buffer->operand.buffer, 0, bytes);
+        buffer->on_gpu = datatype_slice(queued->type, buffer->operand.buffer, 0, bytes);
     }
     return error;
 }
 
-static int survey_buffers(struct errand *errand, const struct call *call)
+static int survey_buffers(struct queued_op *queued, const struct call *call)
 {
-    if (errand->task != TASK_REDUCE && errand->peer == MPI_PROC_NULL) {
+    if (queued->kind != QUEUED_REDUCE && queued->peer == MPI_PROC_NULL) {
         return MPI_SUCCESS;
     }
-    bool is_in_place = errand->task == TASK_REDUCE && errand->send.operand.buffer == MPI_IN_PLACE;
+    bool is_in_place = queued->kind == QUEUED_REDUCE && queued->send.operand.buffer == MPI_IN_PLACE;
     int error = MPI_SUCCESS;
-    if (errand->task != TASK_RECEIVE && !is_in_place) {
-        errand->send.use.reads = true;
-        error = survey(errand, &errand->send, call);
+    if (queued->kind != QUEUED_RECEIVE && !is_in_place) {
+        queued->send.use.reads = true;
+        error = survey(queued, &queued->send, call);
     }
-    if (errand->task != TASK_SEND && error == MPI_SUCCESS) {
-        errand->receive.use.writes = true;
-        errand->receive.use.reads = is_in_place;
-        error = survey(errand, &errand->receive, call);
+    if (queued->kind != QUEUED_SEND && error == MPI_SUCCESS) {
+        queued->receive.use.writes = true;
+        queued->receive.use.reads = is_in_place;
+        error = survey(queued, &queued->receive, call);
     }
     return error;
 }
 
 /* The thread's timeline shows the plain MPI call, with the place that it was queued from. */
-static void describe(struct errand *errand, const struct call *call, const struct comm *comm)
+static void describe(struct queued_op *queued, const struct call *call, const struct comm *comm)
 {
     static const enum function blocking[] = {FUNCTION_Send, FUNCTION_Recv, FUNCTION_Allreduce};
     static const enum function nonblocking[] = {FUNCTION_Isend, FUNCTION_Irecv};
-    struct trace_call *details = &errand->details;
-    details->function = (call->mode == CALL_BLOCKING ? blocking : nonblocking)[errand->task];
+    struct trace_call *details = &queued->details;
+    details->function = (call->mode == CALL_BLOCKING ? blocking : nonblocking)[queued->kind];
     details->comm = comm->trace_id;
     bool is_traced = trace_is_on && comm->trace_id != TRACE_NO_ID;
-    if (errand->task == TASK_REDUCE) {
-        errand->events.is_collective = is_traced;
-        errand->events.collective =
+    if (queued->kind == QUEUED_REDUCE) {
+        queued->events.is_collective = is_traced;
+        queued->events.collective =
             (struct trace_collective){OTF2_COLLECTIVE_OP_ALLREDUCE, comm->trace_id, TRACE_NOBODY,
                                       details->bytes, details->bytes};
         return;
     }
-    struct envelope shown = envelope_traced(comm, (struct envelope){errand->peer, errand->tag},
-                                            errand->task == TASK_RECEIVE);
+    struct envelope shown = envelope_traced(comm, (struct envelope){queued->peer, queued->tag},
+                                            queued->kind == QUEUED_RECEIVE);
     details->peer = shown.peer;
     details->tag = shown.tag;
     is_traced &= shown.peer != TRACE_NOBODY;
-    errand->events.sends = is_traced && errand->task == TASK_SEND;
-    errand->events.receives = is_traced && errand->task == TASK_RECEIVE;
-    errand->events.sent = errand->events.wanted =
+    queued->events.sends = is_traced && queued->kind == QUEUED_SEND;
+    queued->events.receives = is_traced && queued->kind == QUEUED_RECEIVE;
+    queued->events.sent = queued->events.wanted =
         (struct trace_message){comm->trace_id, shown.peer, shown.tag, details->bytes, false};
 }
 
-static int hold_objects(struct errand *errand, MPI_Datatype type)
+static int hold_objects(struct queued_op *queued, MPI_Datatype type)
 {
-    uintptr_t objects[] = {(uintptr_t)type, (uintptr_t)errand->comm, (uintptr_t)errand->op};
-    for (int i = 0; i < (errand->task == TASK_REDUCE ? 3 : 2); i++) {
+    uintptr_t objects[] = {(uintptr_t)type, (uintptr_t)queued->comm, (uintptr_t)queued->op};
+    for (int i = 0; i < (queued->kind == QUEUED_REDUCE ? 3 : 2); i++) {
         if (!hold_take(objects[i])) {
             return error_out_of_memory();
         }
-        errand->objects[errand->object_count++] = objects[i];
+        queued->objects[queued->object_count++] = objects[i];
     }
     return MPI_SUCCESS;
 }
 
-static bool load(struct errand *errand, const struct call *call)
+static bool load(struct queued_op *queued, const struct call *call)
 {
-    struct courier *courier = errand->courier;
-    if (!courier_begin(courier, functions[call->function].name)) {
+    struct stream_worker *worker = queued->worker;
+    if (!worker_begin(worker, functions[call->function].name)) {
         return false;
     }
-    courier_add(courier, errand_prepare, errand);
-    struct errand_buffer *source = errand->receive.use.reads ? &errand->receive : &errand->send;
-    courier_download(courier, source->on_gpu, &source->cargo);
-    courier_add(courier, call->mode == CALL_BLOCKING ? errand_run : errand_post, errand);
+    worker_add(worker, queued_op_prepare, queued);
+    struct queued_side *source = queued->receive.use.reads ? &queued->receive : &queued->send;
+    worker_download(worker, source->on_gpu, &source->host);
+    worker_add(worker, call->mode == CALL_BLOCKING ? queued_op_run : queued_op_post, queued);
     if (call->mode == CALL_BLOCKING) {
-        courier_upload(courier, errand->receive.on_gpu, &errand->receive.cargo);
-        courier_stop(courier);
-    } else if (errand->peer != MPI_PROC_NULL) {
-        courier_pass(courier);
+        worker_upload(worker, queued->receive.on_gpu, &queued->receive.host);
+        worker_stop(worker);
+    } else if (queued->peer != MPI_PROC_NULL) {
+        worker_pass(worker);
     }
-    return courier_end(courier, errand_release, errand_hold(errand));
+    return worker_end(worker, queued_op_release, queued_op_hold(queued));
 }
 
-static int queue(struct errand *errand, const struct enqueue_call *queued, const struct comm *comm)
+static int queue(struct queued_op *queued, const struct enqueue_call *enqueue,
+                 const struct comm *comm)
 {
-    const struct call *call = &queued->call;
-    const struct operand *operand = queued->task == TASK_SEND ? &queued->send : &queued->receive;
-    int error = check_arguments(queued, operand, comm);
-    error = error != MPI_SUCCESS ? error : survey_buffers(errand, call);
-    error = error != MPI_SUCCESS ? error : hold_objects(errand, operand->type);
+    const struct call *call = &enqueue->call;
+    const struct operand *operand =
+        enqueue->kind == QUEUED_SEND ? &enqueue->send : &enqueue->receive;
+    int error = check_arguments(enqueue, operand, comm);
+    error = error != MPI_SUCCESS ? error : survey_buffers(queued, call);
+    error = error != MPI_SUCCESS ? error : hold_objects(queued, operand->type);
     if (error == MPI_SUCCESS && call->mode != CALL_BLOCKING) {
-        error = ticket_issue(errand);
+        error = grequest_issue(queued);
     }
     if (error != MPI_SUCCESS) {
         return error;
     }
-    describe(errand, call, comm);
-    bool is_loaded = load(errand, call);
+    describe(queued, call, comm);
+    bool is_loaded = load(queued, call);
     if (call->mode != CALL_BLOCKING) {
-        *call->request = is_loaded ? errand->ticket : MPI_REQUEST_NULL;
+        *call->request = is_loaded ? queued->grequest : MPI_REQUEST_NULL;
         if (!is_loaded) {
-            ticket_redeem(errand);
+            grequest_consume(queued);
         }
     }
     return is_loaded ? MPI_SUCCESS : MPI_ERR_OTHER;
 }
 
-int on_enqueue(struct enqueue_call *queued)
+int on_enqueue(struct enqueue_call *enqueue)
 {
-    struct call *call = &queued->call;
+    struct call *call = &enqueue->call;
     call_enter_plainly(call);
     if (!streams_are_served()) {
         return call_invoke(call);
@@ -201,33 +204,33 @@ int on_enqueue(struct enqueue_call *queued)
     if (error != MPI_SUCCESS) {
         return error;
     }
-    if (comm == NULL || comm->courier == NULL) {
+    if (comm == NULL || comm->cuda_stream == NULL) {
         return call_fail(call, stream_refuse(call, MPI_ERR_COMM,
                                              "the communicator has no CUDA stream; make one that "
                                              "has with MPIX_Stream_comm_create"));
     }
-    struct errand *errand = malloc(sizeof *errand);
-    if (errand == NULL) {
+    struct queued_op *queued = malloc(sizeof *queued);
+    if (queued == NULL) {
         return call_fail(call, error_out_of_memory());
     }
-    *errand = (struct errand){
-        .courier = courier_hold(comm->courier),
+    *queued = (struct queued_op){
+        .worker = worker_hold((struct stream_worker *)comm->cuda_stream),
         .holders = 1,
-        .task = queued->task,
-        .send.operand = queued->send,
-        .receive.operand = queued->receive,
+        .kind = enqueue->kind,
+        .send.operand = enqueue->send,
+        .receive.operand = enqueue->receive,
         .comm = call->comm,
-        .op = queued->op,
-        .peer = queued->peer,
-        .tag = queued->tag,
+        .op = enqueue->op,
+        .peer = enqueue->peer,
+        .tag = enqueue->tag,
         .details = call_details(call),
         .given_status = call->status != MPI_STATUS_IGNORE ? call->status : NULL,
     };
-    if (queued->task == TASK_REDUCE) {
-        errand->send.operand.count = queued->receive.count;
-        errand->send.operand.type = queued->receive.type;
+    if (enqueue->kind == QUEUED_REDUCE) {
+        queued->send.operand.count = enqueue->receive.count;
+        queued->send.operand.type = enqueue->receive.type;
     }
-    error = queue(errand, queued, comm);
-    errand_release(errand);
+    error = queue(queued, enqueue, comm);
+    queued_op_release(queued);
     return error == MPI_SUCCESS ? error : call_fail(call, error);
 }

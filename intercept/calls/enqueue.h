@@ -2,11 +2,11 @@
 #ifndef INTERCEPT_CALLS_ENQUEUE_H
 #define INTERCEPT_CALLS_ENQUEUE_H
 
-#include "intercept/stage/stream/errand.h"
+#include "intercept/stream/queued_op.h"
 
 struct enqueue_call {
     struct call call;
-    enum task task;
+    enum queued_kind kind;
     struct operand send;
     struct operand receive;
     int peer;
@@ -16,7 +16,7 @@ struct enqueue_call {
     bool waits_for_all;
 };
 
-int on_enqueue(struct enqueue_call *queued);
-int on_enqueue_wait(struct enqueue_call *queued);
+int on_enqueue(struct enqueue_call *enqueue);
+int on_enqueue_wait(struct enqueue_call *enqueue);
 
 #endif

@@ -1,130 +1,126 @@
 /* MPIX_Wait_enqueue and MPIX_Waitall_enqueue: one stop of the stream for all the requests. */
 #include "intercept/calls/enqueue.h"
 #include "intercept/calls/stream.h"
-#include "intercept/stage/scope.h"
-#include "intercept/stage/stream/tickets.h"
+#include "intercept/core/scope.h"
+#include "intercept/stream/grequests.h"
 
 #include <stdlib.h>
 
-struct meeting {
+struct queued_wait {
     struct trace_call details;
     MPI_Status *statuses; /* may be null */
     int count;
-    struct errand *errands[]; /* held; null for a null request */
+    struct queued_op *queued_ops[]; /* held; null for a null request */
 };
 
-static void hold_meeting(void *subject)
+static void run_wait(void *subject)
 {
-    const struct meeting *meeting = subject;
-    trace_enter(&meeting->details);
+    const struct queued_wait *wait = subject;
+    trace_enter(&wait->details);
     enum path path = PATH_NONE;
-    for (int i = 0; i < meeting->count; i++) {
-        struct errand *errand = meeting->errands[i];
-        if (errand != NULL) {
-            errand_await(errand);
+    for (int i = 0; i < wait->count; i++) {
+        struct queued_op *queued = wait->queued_ops[i];
+        if (queued != NULL) {
+            queued_op_await(queued);
             enum path taken =
-                errand_conclude(errand, meeting->statuses ? &meeting->statuses[i] : NULL);
+                queued_op_conclude(queued, wait->statuses ? &wait->statuses[i] : NULL);
             path = taken > path ? taken : path;
         }
     }
     trace_leave(path);
 }
 
-static void end_meeting(void *subject)
+static void end_wait(void *subject)
 {
-    struct meeting *meeting = subject;
-    for (int i = 0; i < meeting->count; i++) {
-        if (meeting->errands[i] != NULL) {
-            errand_release(meeting->errands[i]);
+    struct queued_wait *wait = subject;
+    for (int i = 0; i < wait->count; i++) {
+        if (wait->queued_ops[i] != NULL) {
+            queued_op_release(wait->queued_ops[i]);
         }
     }
-    free(meeting);
+    free(wait);
 }
 
-static bool is_listed(const struct meeting *meeting, const struct errand *errand)
+static int gather(struct queued_wait *wait, struct enqueue_call *enqueue,
+                  struct stream_worker **worker)
 {
-    for (int i = 0; i < meeting->count; i++) {
-        if (meeting->errands[i] == errand) {
-            return true;
-        }
-    }
-    return false;
-}
-
-static int gather(struct meeting *meeting, struct enqueue_call *queued, struct courier **courier)
-{
-    const struct call *call = &queued->call;
-    for (int i = 0; i < queued->count; i++) {
+    const struct call *call = &enqueue->call;
+    for (int i = 0; i < enqueue->count; i++) {
         MPI_Request request = call->request[i];
-        struct errand *errand = request != MPI_REQUEST_NULL ? ticket_find(request) : NULL;
-        if (request != MPI_REQUEST_NULL && (errand == NULL || is_listed(meeting, errand))) {
+        struct queued_op *queued = request != MPI_REQUEST_NULL ? grequest_find(request) : NULL;
+        if (request != MPI_REQUEST_NULL && (queued == NULL || queued->is_listed)) {
             return stream_refuse(call, MPI_ERR_REQUEST,
                                  "a request is not from an enqueue call, or is named twice");
         }
-        if (errand != NULL && *courier != NULL && errand->courier != *courier) {
+        if (queued != NULL && *worker != NULL && queued->worker != *worker) {
             return stream_refuse(call, MPI_ERR_REQUEST, "the requests are of different streams");
         }
-        *courier = errand != NULL ? errand->courier : *courier;
-        meeting->errands[meeting->count++] = errand != NULL ? errand_hold(errand) : NULL;
+        *worker = queued != NULL ? queued->worker : *worker;
+        wait->queued_ops[wait->count++] = queued != NULL ? queued_op_hold(queued) : NULL;
+        if (queued != NULL) {
+            queued->is_listed = true;
+        }
     }
     return MPI_SUCCESS;
 }
 
-static bool load(struct meeting *meeting, struct courier *courier, const struct call *call)
+static bool load(struct queued_wait *wait, struct stream_worker *worker, const struct call *call)
 {
-    if (!courier_begin(courier, functions[call->function].name)) {
-        end_meeting(meeting);
+    if (!worker_begin(worker, functions[call->function].name)) {
+        end_wait(wait);
         return false;
     }
-    courier_add(courier, hold_meeting, meeting);
-    for (int i = 0; i < meeting->count; i++) {
-        struct errand *errand = meeting->errands[i];
-        if (errand == NULL) {
+    worker_add(worker, run_wait, wait);
+    for (int i = 0; i < wait->count; i++) {
+        struct queued_op *queued = wait->queued_ops[i];
+        if (queued == NULL) {
             continue;
         }
         /* After MPI_Request_get_status has delivered the data, the program may have changed them.
          */
-        if (!errand->is_claimed) {
-            courier_upload(courier, errand->receive.on_gpu, &errand->receive.cargo);
+        if (!queued->is_claimed) {
+            worker_upload(worker, queued->receive.on_gpu, &queued->receive.host);
         }
-        ticket_redeem(errand);
+        grequest_consume(queued);
         call->request[i] = MPI_REQUEST_NULL;
     }
-    courier_stop(courier);
-    return courier_end(courier, end_meeting, meeting);
+    worker_stop(worker);
+    return worker_end(worker, end_wait, wait);
 }
 
-int on_enqueue_wait(struct enqueue_call *queued)
+int on_enqueue_wait(struct enqueue_call *enqueue)
 {
-    struct call *call = &queued->call;
+    struct call *call = &enqueue->call;
     call_enter_plainly(call);
     if (!streams_are_served()) {
         return call_invoke(call);
     }
-    if (queued->count < 0 || (queued->count > 0 && call->request == NULL)) {
+    if (enqueue->count < 0 || (enqueue->count > 0 && call->request == NULL)) {
         return call_fail(call, stream_refuse(call, MPI_ERR_ARG, "there is no list of requests"));
     }
-    struct meeting *meeting =
-        malloc(sizeof *meeting + (size_t)queued->count * sizeof(struct errand *));
-    if (meeting == NULL) {
+    struct queued_wait *wait =
+        malloc(sizeof *wait + (size_t)enqueue->count * sizeof(struct queued_op *));
+    if (wait == NULL) {
         return call_fail(call, error_out_of_memory());
     }
-    *meeting = (struct meeting){call_details(call),
-                                call->status != MPI_STATUS_IGNORE ? call->status : NULL, 0};
-    meeting->details.function = queued->waits_for_all ? FUNCTION_Waitall : FUNCTION_Wait;
-    struct courier *courier = NULL;
-    int error = gather(meeting, queued, &courier);
-    for (int i = 0; error == MPI_SUCCESS && meeting->statuses && i < meeting->count; i++) {
-        if (meeting->errands[i] == NULL) {
-            pmpi.Wait(&call->request[i], &meeting->statuses[i]); /* gives the empty status */
+    *wait = (struct queued_wait){call_details(call),
+                                 call->status != MPI_STATUS_IGNORE ? call->status : NULL, 0};
+    wait->details.function = enqueue->waits_for_all ? FUNCTION_Waitall : FUNCTION_Wait;
+    struct stream_worker *worker = NULL;
+    int error = gather(wait, enqueue, &worker);
+    for (int i = 0; i < wait->count; i++) {
+        if (wait->queued_ops[i] != NULL) {
+            wait->queued_ops[i]->is_listed = false;
+        } else if (error == MPI_SUCCESS && wait->statuses != NULL) {
+            pmpi.Wait(&call->request[i], &wait->statuses[i]); /* gives the empty status */
         }
     }
-    if (error != MPI_SUCCESS || courier == NULL) {
-        end_meeting(meeting);
+    if (error != MPI_SUCCESS || worker == NULL) {
+        end_wait(wait);
     } else {
-        courier_hold(courier); /* the meeting may have ended before the call has */
-        error = load(meeting, courier, call) ? MPI_SUCCESS : MPI_ERR_OTHER;
-        courier_release(courier);
+        worker_hold(worker); /* the meeting may have ended before the call has */
+        error = load(wait, worker, call) ? MPI_SUCCESS : MPI_ERR_OTHER;
+        worker_release(worker);
     }
     return error == MPI_SUCCESS ? error : call_fail(call, error);
 }

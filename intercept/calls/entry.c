@@ -2,6 +2,7 @@
 
 #include "common/settings.h"
 
+#include "intercept/mpi/quirks.h"
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -11,6 +12,7 @@ static void prepare(void)
 {
     library_find();
     functions_route();
+    quirks_detect();
     if (!settings_load()) {
         exit(EXIT_FAILURE);
     }

@@ -3,9 +3,9 @@
 #define INTERCEPT_CALLS_ENTRY_H
 
 #include "common/settings.h"
-#include "intercept/stage/layer.h"
-#include "intercept/stage/requests.h"
-#include "intercept/stage/scope.h"
+#include "intercept/core/layer.h"
+#include "intercept/core/requests.h"
+#include "intercept/core/scope.h"
 
 #include <stdatomic.h>
 
@@ -39,7 +39,7 @@ static inline any_function entry_own(enum function function)
  * no GPU memory can exist, and no neighbour can come to take a short cut. */
 static inline bool entry_has_nothing_to_do(void)
 {
-    return settings.record == RECORD_OFF && !layer.has_neighbours && !requests_exist() &&
+    return settings.record == RECORD_OFF && !layer.has_local_peers && !requests_exist() &&
            !gpu_may_have_memory();
 }
 

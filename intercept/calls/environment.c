@@ -3,12 +3,13 @@
 #include "common/mpi_key.h"
 #include "common/settings.h"
 #include "intercept/calls/communicator.h"
+#include "intercept/calls/job.h"
 #include "intercept/calls/models.h"
 #include "intercept/calls/python.h"
-#include "intercept/stage/comm.h"
-#include "intercept/stage/job.h"
-#include "intercept/stage/scope.h"
-#include "intercept/stage/stream/courier.h"
+#include "intercept/core/comm.h"
+#include "intercept/core/scope.h"
+#include "intercept/mpi/quirks.h"
+#include "intercept/stream/worker.h"
 
 static struct call *finalizing;
 
@@ -65,7 +66,7 @@ int on_session_finalize(struct environment_call *finalize)
     pthread_mutex_lock(&models_lock);
     /* Only the last, since a stream of another session may be waiting for the program. */
     if (models_is_last(session)) {
-        couriers_drain();
+        workers_drain();
     }
     pthread_mutex_unlock(&models_lock);
     int error = call_invoke(call);
@@ -142,12 +143,6 @@ static void end_world(struct call *finalize)
 /* MPI_Finalize deletes the attributes of MPI_COMM_SELF and then those of MPI_COMM_WORLD, the oldest
  * last, and the program's callbacks may still communicate. So the job ends in the callback of the
  * oldest. For those of the world, Open MPI has finalized by its own account. */
-#ifdef OPEN_MPI
-#define LAST_TO_COMMUNICATE MPI_COMM_SELF
-#else
-#define LAST_TO_COMMUNICATE MPI_COMM_WORLD
-#endif
-
 static int on_last_attribute(MPI_Comm comm, int key, void *value, void *state)
 {
     (void)comm, (void)key, (void)value, (void)state;
@@ -175,7 +170,8 @@ int on_init(struct environment_call *init)
     pthread_mutex_lock(&models_lock);
     models_open_world(trace_clock() - since);
     pthread_mutex_unlock(&models_lock);
-    pmpi.Comm_set_attr(LAST_TO_COMMUNICATE, key, NULL);
+    pmpi.Comm_set_attr(quirks.ends_before_world_callbacks ? MPI_COMM_SELF : MPI_COMM_WORLD, key,
+                       NULL);
     pmpi.Comm_free_keyval(&key);
     enter_since(call, since);
     return MPI_SUCCESS;
@@ -184,7 +180,7 @@ int on_init(struct environment_call *init)
 int on_finalize(struct environment_call *finalize)
 {
     struct call *call = &finalize->call;
-    couriers_drain(); /* MPICH stops locking before it calls the layer back */
+    workers_drain(); /* MPICH stops locking before it calls the layer back */
     finalizing = call;
     inside.a_call = call->nested; /* the callbacks' calls are the program's own */
     int error = call_invoke(call);

@@ -1,12 +1,13 @@
 /* The MPI keeps the active epochs of every window, and the locks of all but stand-ins. */
 #include "intercept/calls/epoch.h"
 
-#include "intercept/onesided/entry.h"
-#include "intercept/onesided/ferry.h"
-#include "intercept/onesided/mailbox.h"
-#include "intercept/onesided/pending.h"
-#include "intercept/stage/errors.h"
-#include "intercept/stage/scope.h"
+#include "intercept/core/errors.h"
+#include "intercept/core/scope.h"
+#include "intercept/mpi/quirks.h"
+#include "intercept/rma/am_origin.h"
+#include "intercept/rma/context.h"
+#include "intercept/rma/pending.h"
+#include "intercept/rma/sync.h"
 
 static struct window *enter(struct epoch_call *epoch, int peer)
 {
@@ -21,21 +22,22 @@ static struct window *enter(struct epoch_call *epoch, int peer)
 /* A call that is out of turn, or whose window is unknown. The MPI has its say where it can. */
 static int refuse(struct epoch_call *epoch, const struct window *window, const char *why)
 {
-    if (window == NULL || !window->stands_in) {
+    if (window == NULL || !window->is_emulated) {
         return call_invoke(&epoch->call);
     }
     return call_fail(&epoch->call, epoch_error(why));
 }
 
 /* Before others may see the window, the program's work on it must have ended. */
-static bool meet_own_memory(const struct window *window, const struct call *call)
+static bool sync_own_memory(const struct window *window, const struct call *call)
 {
-    bool is_met = true;
+    bool is_synced = true;
     struct memory memory;
-    for (size_t i = 0; window->ferry != NULL && ferry_own_memory(window->ferry, i, &memory); i++) {
-        is_met &= memory_meet(call, memory);
+    for (size_t i = 0; window->rma != NULL && rma_context_own_memory(window->rma, i, &memory);
+         i++) {
+        is_synced &= memory_sync(call, memory);
     }
-    return is_met;
+    return is_synced;
 }
 
 enum mpi_part {
@@ -51,7 +53,7 @@ static int complete_accesses(struct window *window, struct call *call, int targe
     uint64_t mark = pending_mark(window);
     /* Not before the mark, which may cover another thread's first access through the MPI. */
     bool by_mpi = part == WITH_MPI || (part == WITH_MPI_IF_USED && window->has_passed_on);
-    *sound &= ferry_await(window->ferry);
+    *sound &= rma_context_await(window->rma);
     int error = by_mpi ? call_invoke(call) : MPI_SUCCESS;
     if (error == MPI_SUCCESS) {
         *sound &= pending_complete(window, target, mark, call);
@@ -62,7 +64,7 @@ static int complete_accesses(struct window *window, struct call *call, int targe
 /* A program that polls a window relies on each round to move its messages, and far commands. */
 static void make_progress(const struct window *window)
 {
-    if (window->has_carried || window->stands_in) {
+    if (window->has_issued || window->is_emulated) {
         poll_mpi();
     }
 }
@@ -82,13 +84,13 @@ int on_fence(struct epoch_call *fence)
     if (window_is_traced(window)) {
         trace_window_collective_begin();
     }
-    bool sound = meet_own_memory(window, call);
+    bool sound = sync_own_memory(window, call);
     int error = complete_accesses(window, call, EVERY_TARGET, WITH_MPI, &sound);
     if (error == MPI_SUCCESS) {
         window->fence_has_accesses = false;
         window->fence_was_barrier = window->fenced && (fence->assertions & MPI_MODE_NOPRECEDE) == 0;
         window->fenced = (fence->assertions & MPI_MODE_NOSUCCEED) == 0;
-        entry_note_fence(window);
+        sync_note_fence(window);
     }
     if (window_is_traced(window) && error == MPI_SUCCESS) {
         trace_window_collective_end(window->trace_id, OTF2_COLLECTIVE_OP_BARRIER);
@@ -96,10 +98,11 @@ int on_fence(struct epoch_call *fence)
     return conclude(call, error, sound);
 }
 
-static void record_party(const struct window *window, const struct party *party)
+static void record_epoch_group(const struct window *window, const struct epoch_group *epoch_group)
 {
-    if (party->job_ranks != NULL) {
-        trace_window_group_sync(window->trace_id, party->job_ranks, (uint32_t)party->count);
+    if (epoch_group->job_ranks != NULL) {
+        trace_window_group_sync(window->trace_id, epoch_group->job_ranks,
+                                (uint32_t)epoch_group->count);
     }
 }
 
@@ -108,29 +111,25 @@ static void record_party(const struct window *window, const struct party *party)
  */
 static bool layer_matches_posts(const struct window *window)
 {
-#ifdef MPICH
-    return window->ferry != NULL;
-#else
-    (void)window;
-    return false;
-#endif
+    return quirks.start_takes_any_post && window->rma != NULL;
 }
 
-static int open_party(struct epoch_call *epoch, struct window *window, struct party *party)
+static int open_epoch_group(struct epoch_call *epoch, struct window *window,
+                            struct epoch_group *epoch_group)
 {
     if (layer_matches_posts(window)) {
         epoch->assertions |= MPI_MODE_NOCHECK;
-    } else if (window->stands_in) {
+    } else if (window->is_emulated) {
         epoch->assertions &= ~MPI_MODE_NOCHECK; /* Open MPI's osc/sm loses count with it */
     }
     int error = call_invoke(&epoch->call);
     if (error != MPI_SUCCESS || epoch->group == MPI_GROUP_NULL) {
         return error;
     }
-    if (!party_open(party, window, epoch->group)) {
+    if (!epoch_group_open(epoch_group, window, epoch->group)) {
         return call_fail(&epoch->call, error_out_of_memory());
     }
-    record_party(window, party);
+    record_epoch_group(window, epoch_group);
     return MPI_SUCCESS;
 }
 
@@ -140,9 +139,9 @@ int on_post(struct epoch_call *post)
     if (window == NULL || window->posted.open) {
         return refuse(post, window, "MPI_Win_post is called twice without MPI_Win_wait");
     }
-    bool sound = meet_own_memory(window, &post->call);
-    int error = open_party(post, window, &window->posted);
-    entry_note_post(window);
+    bool sound = sync_own_memory(window, &post->call);
+    int error = open_epoch_group(post, window, &window->posted);
+    sync_note_post(window);
     return conclude(&post->call, error, sound);
 }
 
@@ -162,11 +161,11 @@ int on_start_epoch(struct epoch_call *start)
         return refuse(start, window, "MPI_Win_start is called while an access epoch is open");
     }
     bool is_unchecked = (start->assertions & MPI_MODE_NOCHECK) != 0;
-    int error = open_party(start, window, &window->started);
+    int error = open_epoch_group(start, window, &window->started);
     if (window->started.open) {
         window->fenced = false;
         mark_started(window, true);
-        entry_note_start(window, is_unchecked, layer_matches_posts(window));
+        sync_note_start(window, is_unchecked, layer_matches_posts(window));
     }
     return error;
 }
@@ -180,9 +179,9 @@ int on_complete(struct epoch_call *complete)
     bool sound = true;
     int error = complete_accesses(window, &complete->call, EVERY_TARGET, WITH_MPI, &sound);
     if (error == MPI_SUCCESS) {
-        record_party(window, &window->started);
+        record_epoch_group(window, &window->started);
         mark_started(window, false);
-        party_close(&window->started);
+        epoch_group_close(&window->started);
     }
     return conclude(&complete->call, error, sound);
 }
@@ -196,8 +195,8 @@ int on_exposure_end(struct epoch_call *end)
     int error = call_invoke(&end->call);
     end->call.found_nothing = error == MPI_SUCCESS && end->polls && !*end->flag;
     if (error == MPI_SUCCESS && !end->call.found_nothing) {
-        record_party(window, &window->posted);
-        party_close(&window->posted);
+        record_epoch_group(window, &window->posted);
+        epoch_group_close(&window->posted);
     }
     return error;
 }
@@ -217,7 +216,7 @@ static bool has_no_target(struct epoch_call *epoch, const struct window *window,
     bool is_null = epoch->rank == MPI_PROC_NULL;
     bool locks =
         epoch->call.function == FUNCTION_Win_lock || epoch->call.function == FUNCTION_Win_unlock;
-    if (window == NULL || !window->stands_in || (is_null && locks)) {
+    if (window == NULL || !window->is_emulated || (is_null && locks)) {
         *error = call_invoke(&epoch->call);
     } else if (is_null) {
         *error = MPI_SUCCESS;
@@ -265,12 +264,12 @@ int on_lock(struct epoch_call *lock)
     bool is_known = lock->lock_type == MPI_LOCK_SHARED || lock->lock_type == MPI_LOCK_EXCLUSIVE;
     /* Each MPI has its own class for a bad argument. */
     bool is_plain = is_known && (lock->assertions & ~MPI_MODE_NOCHECK) == 0;
-    error = window->stands_in && is_plain ? MPI_SUCCESS : call_invoke(call);
-    if (error != MPI_SUCCESS || !is_known || (window->stands_in && !is_plain)) {
+    error = window->is_emulated && is_plain ? MPI_SUCCESS : call_invoke(call);
+    if (error != MPI_SUCCESS || !is_known || (window->is_emulated && !is_plain)) {
         return error;
     }
     note_lock(window, lock);
-    entry_note_lock(window, target_of(lock));
+    sync_note_lock(window, target_of(lock));
     return MPI_SUCCESS;
 }
 
@@ -286,13 +285,13 @@ int on_unlock(struct epoch_call *unlock)
     if (unlock->of_all ? !window->locked_all : window->targets[target].lock == UNLOCKED) {
         return refuse(unlock, window, "a lock is released that is not held");
     }
-    bool sound = (!unlock->of_all && target != window->comm->rank) || meet_own_memory(window, call);
-    enum mpi_part part = window->stands_in ? WITH_MPI_IF_USED : WITH_MPI;
+    bool sound = (!unlock->of_all && target != window->comm->rank) || sync_own_memory(window, call);
+    enum mpi_part part = window->is_emulated ? WITH_MPI_IF_USED : WITH_MPI;
     error = complete_accesses(window, call, target, part, &sound);
     if (error != MPI_SUCCESS) {
         return error;
     }
-    entry_release(window, target);
+    sync_release(window, target);
     make_progress(window);
     if (unlock->of_all) {
         window->locked_all = false;
@@ -315,13 +314,13 @@ int on_flush(struct epoch_call *flush)
         return error;
     }
     bool is_in_turn = flush->of_all ? window->locks > 0 : window_is_locked(window, target);
-    if (window->stands_in && !is_in_turn) {
+    if (window->is_emulated && !is_in_turn) {
         return refuse(flush, window, "a flush is called outside a passive epoch");
     }
     bool had_accesses = pending_any(window, target);
     make_progress(window);
     /* Even with nothing to flush, some MPIs wait for a call at the target. */
-    bool may_be_all_ours = is_in_turn && (window->stands_in || window->has_carried);
+    bool may_be_all_ours = is_in_turn && (window->is_emulated || window->has_issued);
     bool sound = true;
     error = complete_accesses(window, &flush->call, target,
                               may_be_all_ours ? WITH_MPI_IF_USED : WITH_MPI, &sound);
@@ -335,12 +334,12 @@ int on_sync(struct epoch_call *sync)
     if (window == NULL) {
         return call_invoke(&sync->call);
     }
-    bool sound = meet_own_memory(window, &sync->call);
+    bool sound = sync_own_memory(window, &sync->call);
     /* Outside an epoch the MPI judges it, unless the memory is the layer's own. */
-    bool is_ours = window->stands_in && (window->locks > 0 || window->allotment != NULL);
+    bool is_ours = window->is_emulated && (window->locks > 0 || window->window_memory != NULL);
     int error = is_ours ? MPI_SUCCESS : call_invoke(&sync->call);
     atomic_thread_fence(memory_order_seq_cst);
-    if (window->ferry != NULL) {
+    if (window->rma != NULL) {
         poll_mpi();
     }
     if (error == MPI_SUCCESS && window_is_traced(window)) {

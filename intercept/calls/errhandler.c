@@ -2,6 +2,7 @@
 
 #include "intercept/loader/object.h"
 
+#include "intercept/mpi/quirks.h"
 #include <stdarg.h>
 #include <string.h>
 
@@ -52,9 +53,7 @@ int errhandlers_run(int before, int error)
     for (int i = 0; i < count; i++) {
         int code = taken[i].code;
         taken[i].function(&taken[i].handle, &code, taken[i].where, NULL);
-#ifdef MPICH
-        error = error == taken[i].code ? code : error; /* it returns what the handler has left */
-#endif
+        error = quirks.handlers_change_errors && error == taken[i].code ? code : error;
     }
     return error;
 }

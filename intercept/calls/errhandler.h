@@ -3,7 +3,7 @@
 #ifndef INTERCEPT_CALLS_ERRHANDLER_H
 #define INTERCEPT_CALLS_ERRHANDLER_H
 
-#include "intercept/stage/scope.h"
+#include "intercept/core/scope.h"
 
 struct errhandler_call {
     struct call call;

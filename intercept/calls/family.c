@@ -1,8 +1,8 @@
 #include "intercept/calls/family.h"
 
-#include "intercept/onesided/elements.h"
-#include "intercept/stage/datatype.h"
-#include "intercept/stage/layer.h"
+#include "intercept/core/datatype.h"
+#include "intercept/core/elements.h"
+#include "intercept/core/layer.h"
 
 static unsigned other_if(bool is_unprobed)
 {
@@ -15,15 +15,6 @@ unsigned families_of_message(const struct message_call *message, const struct co
     return FAMILY_BIT(POINT_TO_POINT) |
            other_if(message->partitioned || message->stays_plain || is_isendrecv ||
                     (comm != NULL && comm->is_for_streams));
-}
-
-unsigned main_family_of(const struct collective_call *collective)
-{
-    bool blocks = collective->call.mode == CALL_BLOCKING;
-    if (collective->pattern >= REDUCE) {
-        return blocks ? FAMILY_BIT(REDUCTIONS) : FAMILY_BIT(NONBLOCKING_REDUCTIONS);
-    }
-    return blocks ? FAMILY_BIT(COLLECTIVES) : FAMILY_BIT(NONBLOCKING_COLLECTIVES);
 }
 
 static bool is_probed_reduction(const struct collective_call *collective)

@@ -2,16 +2,16 @@
 
 #include "common/map.h"
 #include "intercept/calls/family.h"
-#include "intercept/calls/file_direct.h"
-#include "intercept/calls/file_pieces.h"
-#include "intercept/calls/file_ranks.h"
-#include "intercept/calls/file_read_bounds.h"
-#include "intercept/calls/file_twin.h"
-#include "intercept/stage/datatype_recipe.h"
-#include "intercept/stage/errors.h"
-#include "intercept/stage/flatten.h"
-#include "intercept/stage/policy.h"
-#include "intercept/stage/scope.h"
+#include "intercept/core/datatype_contents.h"
+#include "intercept/core/errors.h"
+#include "intercept/core/flatten.h"
+#include "intercept/core/policy.h"
+#include "intercept/core/scope.h"
+#include "intercept/io/cufile_handles.h"
+#include "intercept/io/file_ranks.h"
+#include "intercept/io/protocols.h"
+#include "intercept/io/read_bounds.h"
+#include "intercept/mpi/quirks.h"
 
 #include <strings.h>
 
@@ -34,7 +34,7 @@ int on_file_open(struct file_call *opening)
         error == MPI_SUCCESS && opening->handle != NULL ? *opening->handle : MPI_FILE_NULL;
     if (file != MPI_FILE_NULL) {
         /* First, so that no other rank can have gone on to rename the file. */
-        file_twin_open(file, opening->name, opening->access_mode);
+        cufile_handle_open(file, opening->name, opening->access_mode);
     }
     file_ranks_join(ranks, file);
     return error;
@@ -44,7 +44,7 @@ int on_file_close(struct file_call *closing)
 {
     call_enter_plainly(&closing->call);
     if (closing->handle != NULL) {
-        file_twin_close(*closing->handle);
+        cufile_handle_close(*closing->handle);
         file_ranks_leave(*closing->handle);
     }
     return call_invoke(&closing->call);
@@ -54,11 +54,11 @@ int on_file_close(struct file_call *closing)
 static bool leaves_gaps(MPI_Datatype pattern, const struct type_facts *facts)
 {
     struct datatype type = {.facts = *facts};
-    bool is_in_a_row = facts->true_lower == 0 && facts->size == facts->extent &&
-                       (recipe_is_predefined(pattern) || flatten(pattern, &type)) &&
-                       type.layout == NULL;
+    bool is_contiguous = facts->true_lower == 0 && facts->size == facts->extent &&
+                         (contents_is_predefined(pattern) || flatten(pattern, &type)) &&
+                         type.layout == NULL;
     layout_release(type.layout);
-    return !is_in_a_row;
+    return !is_contiguous;
 }
 
 /* Whether the MPI sees gaps in its stand-in too: other types with gaps are packed. */
@@ -68,7 +68,7 @@ static bool stays_uneven(MPI_Datatype type)
     if (!datatype_facts(type, &facts)) {
         return true;
     }
-    return facts.size == facts.extent ? facts.true_lower != 0 : recipe_is_predefined(type);
+    return facts.size == facts.extent ? facts.true_lower != 0 : contents_is_predefined(type);
 }
 
 /* An error has been through the file's handler. */
@@ -81,13 +81,13 @@ static int ask_for_view(MPI_File file, struct file_view *view, bool *is_native)
     if (error == MPI_SUCCESS && representation[0] != '\0') {
         struct type_facts facts;
         MPI_Count element_size = 0;
-        bool has_data = recipe_measure(pattern, &facts) && facts.size > 0;
+        bool has_data = contents_measure(pattern, &facts) && facts.size > 0;
         pmpi.Type_size_x(element, &element_size);
         *is_native = strcasecmp(representation, "native") == 0;
         view->element_size = *is_native && has_data ? (uint64_t)element_size : 0;
         view->has_gaps = !has_data || leaves_gaps(pattern, &facts);
-        recipe_drop_type(element);
-        recipe_drop_type(pattern);
+        contents_drop_type(element);
+        contents_drop_type(pattern);
     }
     return error;
 }
@@ -118,9 +118,8 @@ static int make_plan(struct plan *plan, struct file_call *transfer)
                                     (transfer->alone || transfer->shares_pointer) &&
                                     call->mode == CALL_BLOCKING && is_native &&
                                     !transfer->view.has_gaps && !stays_uneven(transfer->data.type);
-#ifdef OPEN_MPI
-    plan->operation.writes_when_freed = transfer->reads && !is_native;
-#endif
+    plan->operation.writes_when_freed =
+        quirks.converts_reads_when_freed && transfer->reads && !is_native;
     return error;
 }
 
@@ -128,17 +127,7 @@ int on_transfer(struct file_call *transfer)
 {
     PLAN(plan, &transfer->call);
     int error = make_plan(&plan, transfer);
-    if (error != MPI_SUCCESS) {
-        return error;
-    }
-    /* Other ranks could take the shared pointer between two pieces, and nothing would start the
-     * next piece of a call that has returned. */
-    if (!layer.staging || transfer->call.mode != CALL_BLOCKING || transfer->shares_pointer) {
-        return transfer_whole(&plan, transfer);
-    }
-    struct direct_route route;
-    return find_direct_route(&route, &plan, transfer) ? transfer_directly(&route, &plan, transfer)
-                                                      : transfer_in_pieces(&plan, transfer);
+    return error == MPI_SUCCESS ? transfer_run(&plan, transfer) : error;
 }
 
 /* Room in the map is made before the MPI is given the stand-in, which must not be lost after. */
@@ -214,10 +203,11 @@ int on_split_end(struct file_call *transfer)
     MPI_Status *given = call->status;
     call->status = given != MPI_STATUS_IGNORE ? given : &own_status;
     int error = call_invoke(call);
-    struct gpu_batch batch = {0};
+    struct batch batch = {0};
     operation_end(operation, call, call->status, error, &batch);
     call->status = given;
-    call_took(call, staging_path(operation->send != NULL ? operation->send : operation->receive));
-    bool is_sound = gpu_await(&batch) && (error != MPI_SUCCESS || upload_past_bounds(operation));
+    call_took(call, staging_path(operation->send.staging != NULL ? operation->send.staging
+                                                                 : operation->receive.staging));
+    bool is_sound = batch_wait(&batch) && (error != MPI_SUCCESS || upload_past_bounds(operation));
     return is_sound ? error : call_fail(call, MPI_ERR_OTHER);
 }

@@ -1,10 +1,11 @@
 #include "intercept/calls/host_message.h"
 
-#include "intercept/calls/near_message.h"
-#include "intercept/stage/errors.h"
-#include "intercept/stage/requests.h"
-#include "intercept/stage/scope.h"
-#include "intercept/stage/tally.h"
+#include "intercept/core/errors.h"
+#include "intercept/core/requests.h"
+#include "intercept/core/scope.h"
+#include "intercept/core/stats.h"
+#include "intercept/p2p/message.h"
+#include "intercept/p2p/receive.h"
 
 #include <limits.h>
 
@@ -31,19 +32,20 @@ static void record_start(struct events *events, bool sends, const struct trace_m
     }
 }
 
-/* `message` is null if it is not recorded. The operation takes over an unready receive. */
+/* `message` is null if it is not recorded. The operation takes over a plain receive from a local
+ * peer. */
 static int post(struct call *call, bool sends, const struct trace_message *message,
-                struct comm **unready)
+                struct comm **plain_on)
 {
     struct operation *unposted __attribute__((cleanup(operation_drop_unposted))) =
         operation_new_unstaged();
     if (unposted == NULL) {
         return call_fail(call, error_out_of_memory());
     }
-    if (*unready != NULL) {
-        unposted->is_unready = true;
-        unposted->comm = comm_hold(*unready);
-        *unready = NULL;
+    if (*plain_on != NULL) {
+        unposted->receive.protocol = &plain_receive;
+        unposted->comm = comm_hold(*plain_on);
+        *plain_on = NULL;
     }
     unposted->events.sends = message != NULL && sends;
     unposted->events.receives = message != NULL && !sends;
@@ -59,12 +61,12 @@ static int post(struct call *call, bool sends, const struct trace_message *messa
 }
 
 static int run(struct call *call, bool sends, const struct trace_message *message,
-               struct comm **unready)
+               struct comm **plain_on)
 {
     bool is_recorded =
         call->recorded && message->comm != TRACE_NO_ID && trace_call_is_on_timeline();
-    if (call->mode == CALL_NONBLOCKING && (is_recorded || *unready != NULL)) {
-        return post(call, sends, is_recorded ? message : NULL, unready);
+    if (call->mode == CALL_NONBLOCKING && (is_recorded || *plain_on != NULL)) {
+        return post(call, sends, is_recorded ? message : NULL, plain_on);
     }
     if (!is_recorded || !sends) {
         return is_recorded ? receive_and_record(call, message) : call_invoke(call);
@@ -77,10 +79,10 @@ static int run(struct call *call, bool sends, const struct trace_message *messag
     return error;
 }
 
-static void forget_unready(struct comm **unready)
+static void end_plain_receive(struct comm **plain_on)
 {
-    if (*unready != NULL) {
-        node_forget_unready();
+    if (*plain_on != NULL) {
+        node_end_plain_receive();
     }
 }
 
@@ -102,12 +104,12 @@ bool host_message_try(struct message_call *message, struct comm *comm, struct me
         return false;
     }
     struct memory memory = gpu_classify(operand->buffer);
-    bool is_near = !sends && may_come_from_neighbour(comm, message->from.peer);
-    if (memory_is_on_gpu(memory) || (is_near && !node_admit_unready())) {
+    bool is_local = !sends && may_come_from_local_peer(comm, message->from.peer);
+    if (memory_is_on_gpu(memory) || (is_local && !node_add_plain_receive())) {
         *found = memory;
         return false;
     }
-    struct comm *unready __attribute__((cleanup(forget_unready))) = is_near ? comm : NULL;
+    struct comm *plain_on __attribute__((cleanup(end_plain_receive))) = is_local ? comm : NULL;
     if (sends) {
         note_plain_send(comm, message->to, bytes);
     }
@@ -120,10 +122,10 @@ bool host_message_try(struct message_call *message, struct comm *comm, struct me
     call_enter(call, &details);
     call->path = PATH_DIRECT;
     if (!call->is_internal) {
-        tally_add(memory.kind, bytes);
+        stats_add(memory.kind, bytes);
     }
-    *error =
-        run(call, sends,
-            &(struct trace_message){comm->trace_id, shown.peer, shown.tag, bytes, false}, &unready);
+    *error = run(call, sends,
+                 &(struct trace_message){comm->trace_id, shown.peer, shown.tag, bytes, false},
+                 &plain_on);
     return true;
 }

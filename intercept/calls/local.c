@@ -1,8 +1,8 @@
 #include "intercept/calls/local.h"
 
-#include "intercept/stage/errors.h"
-#include "intercept/stage/plan.h"
-#include "intercept/stage/scope.h"
+#include "intercept/core/errors.h"
+#include "intercept/core/plan.h"
+#include "intercept/core/scope.h"
 
 int on_reduce_local(struct local_call *reduce)
 {
@@ -58,8 +58,8 @@ int on_pack(struct local_call *pack)
     if (error != MPI_SUCCESS || moved == 0) {
         return error;
     }
-    struct gpu_batch batch = {0};
+    struct batch batch = {0};
     struct byte_range written = {0, pack->external && !pack->packs ? UINT64_MAX : moved};
-    staging_upload(plan.operation.receive, written, &batch);
-    return gpu_await(&batch) ? MPI_SUCCESS : call_fail(call, MPI_ERR_OTHER);
+    staging_upload(plan.operation.receive.staging, written, &batch);
+    return batch_wait(&batch) ? MPI_SUCCESS : call_fail(call, MPI_ERR_OTHER);
 }

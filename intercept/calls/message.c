@@ -3,26 +3,17 @@
 #include "common/map.h"
 #include "intercept/calls/family.h"
 #include "intercept/calls/host_message.h"
-#include "intercept/calls/near_message.h"
-#include "intercept/stage/errors.h"
-#include "intercept/stage/layer.h"
-#include "intercept/stage/orphans.h"
-#include "intercept/stage/plan.h"
-#include "intercept/stage/requests.h"
-#include "intercept/stage/scope.h"
-#include "intercept/stage/shortcut/probe.h"
+#include "intercept/core/errors.h"
+#include "intercept/core/freed_requests.h"
+#include "intercept/core/layer.h"
+#include "intercept/core/plan.h"
+#include "intercept/core/requests.h"
+#include "intercept/core/scope.h"
+#include "intercept/mpi/quirks.h"
+#include "intercept/p2p/message.h"
+#include "intercept/p2p/probe.h"
 
 #include <stdlib.h>
-
-#ifdef OPEN_MPI
-enum {
-    ISENDRECV_TELLS_STATUS = true
-};
-#else
-enum {
-    ISENDRECV_TELLS_STATUS = false
-};
-#endif
 
 /* What a matching probe found, until it is received. */
 struct probed {
@@ -53,7 +44,7 @@ static int add_partitions(struct plan *plan, struct message_call *message)
     partitions->bytes_each =
         (plan->send.bytes_read + plan->receive.bytes_written) / (uint64_t)message->partitions;
     pthread_mutex_init(&partitions->lock, NULL);
-    plan->operation.partitions = partitions;
+    plan->operation.message.partitions = partitions;
     return MPI_SUCCESS;
 }
 
@@ -64,8 +55,8 @@ static int exchange(struct message_call *message, struct comm *comm, struct memo
     bool sends = message->sends && message->to.peer != MPI_PROC_NULL;
     bool receives = message->receives && message->from.peer != MPI_PROC_NULL;
     bool tells_status =
-        !message->partitioned && (ISENDRECV_TELLS_STATUS || !message->sends || !message->receives ||
-                                  call->mode == CALL_BLOCKING);
+        !message->partitioned && (!quirks.isendrecv_tells_no_status || !message->sends ||
+                                  !message->receives || call->mode == CALL_BLOCKING);
     int blocks = message->partitioned ? message->partitions : 1;
     PLAN(plan, call);
     plan.comm = comm;
@@ -78,7 +69,7 @@ static int exchange(struct message_call *message, struct comm *comm, struct memo
         plan.receive = use_for_writing(&message->receive, blocks);
         plan.receive.writes = receives;
         plan.receive.reads = sends && message->replaces;
-        plan.operation.envelope =
+        plan.operation.message.envelope =
             hash_number(hash_number((uintptr_t)comm, (uint64_t)message->from.peer),
                         (uint64_t)message->from.tag) |
             1;
@@ -86,7 +77,7 @@ static int exchange(struct message_call *message, struct comm *comm, struct memo
     plan.send.is_typeless = plan.receive.is_typeless = true;
     plan.send.is_copied = message->is_buffered;
     if (message->send_half != NULL) {
-        plan.operation.send_half = *message->send_half;
+        plan.operation.message.send_half = *message->send_half;
         *message->send_half = NULL;
     }
     (sends ? &plan.send : &plan.receive)->memory = known;
@@ -106,15 +97,10 @@ static int exchange(struct message_call *message, struct comm *comm, struct memo
         requests_reclaim_sends();
     }
     int error = message->partitioned && blocks > 0 ? add_partitions(&plan, message) : MPI_SUCCESS;
-    if (error != MPI_SUCCESS) {
-        return error;
-    }
-    return layer.has_near_messages && !message->partitioned && plan_is_valid(&plan)
-               ? near_message_run(&plan, message)
-               : plan_run(&plan, call);
+    return error == MPI_SUCCESS ? message_run(&plan, message) : error;
 }
 
-#if defined MPICH && MPI_VERSION >= 4
+#if defined MPICH && MPI_VERSION >= 4 /* Open MPI lacks the large-count forms */
 static bool is_sound(struct use use, struct memory *memory)
 {
     struct type_facts facts;
@@ -128,7 +114,8 @@ static bool is_sound(struct use use, struct memory *memory)
 static bool must_be_split(struct message_call *message, const struct comm *comm)
 {
     if (!message->sends || !message->receives || message->call.mode == CALL_BLOCKING ||
-        message->call.request == NULL || comm == NULL || !layer.staging || !gpu_may_have_memory()) {
+        !quirks.isendrecv_tells_no_status || message->call.request == NULL || comm == NULL ||
+        !layer.staging || !gpu_may_have_memory()) {
         return false;
     }
     struct memory sent;
@@ -138,7 +125,7 @@ static bool must_be_split(struct message_call *message, const struct comm *comm)
            is_sound(use_for_reading(message->replaces ? &message->receive : &message->send, 1),
                     &sent) &&
            is_sound(use_for_writing(&message->receive, 1), &received) &&
-           (memory_is_on_gpu(received) || may_come_from_neighbour(comm, message->from.peer));
+           (memory_is_on_gpu(received) || may_come_from_local_peer(comm, message->from.peer));
 }
 
 static int invoke_half(struct call *call)
@@ -268,7 +255,7 @@ int on_probe(struct message_call *probe)
         call->status = &own_status;
     }
     struct early_message *early = NULL;
-    if (call->status == MPI_STATUS_IGNORE || !may_come_from_neighbour(comm, probe->from.peer)) {
+    if (call->status == MPI_STATUS_IGNORE || !may_come_from_local_peer(comm, probe->from.peer)) {
         error = call_invoke(call);
     } else if (probe->message == NULL) {
         error = probe_and_correct(call, comm, probe->found);

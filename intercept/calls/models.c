@@ -2,15 +2,16 @@
 
 #include "common/log.h"
 #include "common/settings.h"
-#include "intercept/stage/job.h"
-#include "intercept/stage/layer.h"
-#include "intercept/stage/roll_call.h"
+#include "intercept/calls/job.h"
+#include "intercept/calls/job_comm.h"
+#include "intercept/core/layer.h"
 
+#include "intercept/mpi/quirks.h"
 #include <stdlib.h>
 
 enum {
     /* Not one that a rank without the layer is likely to be waiting for. */
-    ROLL_CALL_TAG = 32749
+    JOB_COMM_TAG = 32749
 };
 
 pthread_mutex_t models_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
@@ -219,8 +220,8 @@ void models_join(MPI_Group group, uint64_t busy_ns)
     }
     owner->holds_job = true;
     if (!has_job) {
-        start_job(roll_call(make_comm_of_job, own.job_size, busy_ns), own_group("mpi://WORLD"),
-                  false);
+        start_job(job_comm_create(make_comm_of_job, own.job_size, busy_ns),
+                  own_group("mpi://WORLD"), false);
     }
 }
 #else
@@ -248,7 +249,7 @@ static MPI_Comm make_comm_of_world(void)
 {
     MPI_Comm comm = MPI_COMM_NULL;
     MPI_Group everyone = group_of_world();
-    pmpi.Comm_create_group(MPI_COMM_WORLD, everyone, ROLL_CALL_TAG, &comm);
+    pmpi.Comm_create_group(MPI_COMM_WORLD, everyone, JOB_COMM_TAG, &comm);
     pmpi.Group_free(&everyone);
     return comm;
 }
@@ -259,7 +260,7 @@ void models_open_world(uint64_t busy_ns)
     MPI_Comm parent;
     pmpi.Comm_size(MPI_COMM_WORLD, &size);
     pmpi.Comm_get_parent(&parent);
-    world_comm = roll_call(make_comm_of_world, size, busy_ns);
+    world_comm = job_comm_create(make_comm_of_world, size, busy_ns);
     layer.has_world = true;
     if (has_job) {
         layer_use(world_comm, group_of_world());
@@ -272,11 +273,9 @@ void models_close_world(void)
 {
     layer.has_world = false;
     end_job_or_go_on(true);
-#ifdef OPEN_MPI
-    if (!has_sessions()) {
+    if (quirks.ends_before_world_callbacks && !has_sessions()) {
         return;
     }
-#endif
     if (!has_sessions()) {
         layer_finish(true);
     }

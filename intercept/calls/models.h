@@ -23,12 +23,12 @@ void models_leave_world(void);
 bool models_have_job(void);
 
 #ifdef HAS_SESSIONS
-void models_open_session(MPI_Session session);
-bool models_is_last(MPI_Session session);
-void models_close_session(MPI_Session session);
+void models_open_session(MPI_Session handle);
+bool models_is_last(MPI_Session handle);
+void models_close_session(MPI_Session handle);
 
 /* Notes where a group has come from. */
-void models_note_group(MPI_Session session, MPI_Group group);
+void models_note_group(MPI_Session handle, MPI_Group group);
 bool models_is_everyone(MPI_Group group);
 
 /* Collective: all ranks have made a communicator of such a group. */

@@ -2,7 +2,7 @@
 #ifndef INTERCEPT_CALLS_PLAIN_H
 #define INTERCEPT_CALLS_PLAIN_H
 
-#include "intercept/stage/scope.h"
+#include "intercept/core/scope.h"
 
 struct plain_call {
     struct call call;

@@ -1,13 +1,11 @@
 #include "intercept/calls/request.h"
 
-#include "intercept/calls/near_message.h"
-#include "intercept/stage/errors.h"
-#include "intercept/stage/orphans.h"
-#include "intercept/stage/requests.h"
-#include "intercept/stage/scope.h"
-#include "intercept/stage/shortcut/offers.h"
-#include "intercept/stage/shortcut/upkeep.h"
-#include "intercept/stage/stream/tickets.h"
+#include "intercept/core/errors.h"
+#include "intercept/core/freed_requests.h"
+#include "intercept/core/requests.h"
+#include "intercept/core/scope.h"
+#include "intercept/p2p/message.h"
+#include "intercept/stream/grequests.h"
 
 #include <stdlib.h>
 
@@ -50,29 +48,19 @@ static void enter(struct call *call, struct operation *const *operations, int co
     call_enter(call, &details);
 }
 
-static void prepare(struct operation *operation, struct call *call, struct gpu_batch *batch)
+static void prepare(struct operation *operation, struct call *call, struct batch *batch)
 {
-    if (!operation_meet(operation, call)) {
+    if (!operation_sync(operation, call)) {
         batch->failed = true;
         return;
     }
-    struct memory near = operation->memories[operation->order == NULL];
-    if (layer.has_near_messages && !call->nested && memory_is_on_gpu(near)) {
-        shortcuts_keep_up(near);
-        if (operation->order != NULL) {
-            near_message_pack(operation);
-        }
-    }
-    /* Now, so that no send after it in this call takes the slot that its length names. */
-    if (operation->order != NULL && operation->parcel == NULL) {
-        slots_note_plain(&operation->order->label);
-    }
+    message_prepare_start(operation, call);
     operation_prepare(operation, call, batch);
 }
 
 static int begin_all(struct call *call, struct operation *const *operations, int count)
 {
-    struct gpu_batch batch = {0};
+    struct batch batch = {0};
     const struct operation *blamed = NULL;
     for (int i = 0; i < count; i++) {
         if (operations[i] != NULL) {
@@ -80,34 +68,34 @@ static int begin_all(struct call *call, struct operation *const *operations, int
             blamed = blamed != NULL && operation_is_staged(blamed) ? blamed : operations[i];
         }
     }
-    bool is_ready = blamed == NULL || gpu_await(&batch);
+    bool is_ready = blamed == NULL || batch_wait(&batch);
     for (int i = 0; i < count; i++) {
         if (operations[i] != NULL && is_ready) {
             operation_begin(operations[i], call);
         } else if (operations[i] != NULL) {
-            parcel_free(operations[i]->parcel);
-            operations[i]->parcel = NULL;
+            side_release_protocol(&operations[i]->send);
             operations[i]->active = false;
         }
     }
     return is_ready ? MPI_SUCCESS : operation_fail(blamed, MPI_ERR_OTHER);
 }
 
-/* One by one if any has a parcel, so that messages keep their order. `*started` is how many did. */
+/* One by one if any takes a short cut, so that messages keep their order. `*started` is how many
+ * did. */
 static int start_in_mpi(struct call *call, struct operation *const *operations, int count,
                         int *started)
 {
-    bool has_parcels = false;
+    bool has_short_cuts = false;
     for (int i = 0; i < count; i++) {
-        has_parcels |= operations[i] != NULL && operations[i]->parcel != NULL;
+        has_short_cuts |= operations[i] != NULL && operations[i]->send.protocol != NULL;
     }
     int error = MPI_SUCCESS;
-    for (int i = 0; has_parcels && i < count && error == MPI_SUCCESS; i++) {
-        bool is_parcel = operations[i] != NULL && operations[i]->parcel != NULL;
-        error = is_parcel ? near_message_start(operations[i]) : pmpi.Start(&call->request[i]);
+    for (int i = 0; has_short_cuts && i < count && error == MPI_SUCCESS; i++) {
+        bool is_short_cut = operations[i] != NULL && operations[i]->send.protocol != NULL;
+        error = is_short_cut ? message_start(operations[i]) : pmpi.Start(&call->request[i]);
         *started += error == MPI_SUCCESS;
     }
-    if (!has_parcels && (error = call_invoke(call)) == MPI_SUCCESS) {
+    if (!has_short_cuts && (error = call_invoke(call)) == MPI_SUCCESS) {
         *started = count;
     }
     return error;
@@ -159,7 +147,7 @@ int on_request_free(struct request_call *release)
 {
     struct call *call = &release->call;
     call_enter_plainly(call);
-    if (call->request != NULL && ticket_give_up(*call->request)) {
+    if (call->request != NULL && grequest_free(*call->request)) {
         *call->request = MPI_REQUEST_NULL;
         return MPI_SUCCESS;
     }
@@ -171,11 +159,8 @@ int on_request_free(struct request_call *release)
         requests_remove(operation);
     }
     if (operation->active && (operation_needs_layer(operation) || operation->events.receives)) {
-        /* Programs that free a send count on it to be as good as buffered. */
-        if (operation->parcel != NULL) {
-            offers_hurry(operation->parcel);
-        }
-        orphans_adopt(operation);
+
+        freed_requests_add(operation);
         *call->request = MPI_REQUEST_NULL;
         return MPI_SUCCESS;
     }
@@ -196,7 +181,8 @@ int on_cancel(struct request_call *cancel)
     struct call *call = &cancel->call;
     call_enter_plainly(call);
     layer.has_cancelled = true;
-    /* Its descriptor has left, so it is too late; and the MPI takes the request for inactive. */
+    /* Its control message has left, so it is too late; and the MPI takes the request for inactive.
+     */
     bool is_too_late = call->request != NULL && requests_has_substitute(*call->request);
     return is_too_late ? MPI_SUCCESS : call_invoke(call);
 }

@@ -4,10 +4,10 @@
 
 #include "common/array.h"
 #include "common/files.h"
-#include "intercept/stage/comm.h"
-#include "intercept/stage/errors.h"
-#include "intercept/stage/scope.h"
-#include "intercept/stage/spawn_token.h"
+#include "intercept/core/comm.h"
+#include "intercept/core/errors.h"
+#include "intercept/core/scope.h"
+#include "intercept/core/spawn_token.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -168,7 +168,7 @@ static int start_children(struct spawn_call *spawn)
     *spawn->made = MPI_COMM_NULL; /* MPICH 5 can report success after an error */
     int error = call_invoke(&spawn->call);
     if (error == MPI_SUCCESS && *spawn->made != MPI_COMM_NULL &&
-        comm_adopt(*spawn->made, (struct lineage){.spawn_token = spawn->token}, true) == NULL) {
+        comm_adopt(*spawn->made, (struct comm_origin){.spawn_token = spawn->token}, true) == NULL) {
         return call_fail(&spawn->call, error_out_of_memory());
     }
     return error;

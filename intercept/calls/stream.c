@@ -3,11 +3,12 @@
 #include "common/log.h"
 #include "common/map.h"
 #include "intercept/calls/communicator.h"
-#include "intercept/stage/errors.h"
-#include "intercept/stage/policy.h"
-#include "intercept/stage/scope.h"
-#include "intercept/stage/stream/courier.h"
+#include "intercept/core/errors.h"
+#include "intercept/core/policy.h"
+#include "intercept/core/scope.h"
+#include "intercept/stream/worker.h"
 
+#include "intercept/mpi/info.h"
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,12 +16,11 @@
 
 enum {
     /* The layer's handles follow MPIX_STREAM_NULL, where MPICH has none that are valid. */
-    MOST_HANDLES = 1 << 24,
-    LONGEST_VALUE = 64
+    MOST_HANDLES = 1 << 24
 };
 
 struct stream_object {
-    struct courier *courier; /* held; null if it has no CUDA stream */
+    struct stream_worker *worker; /* held; null if it has no CUDA stream */
 };
 
 static struct map objects;
@@ -82,13 +82,6 @@ int on_set_hex(struct stream_call *setting)
     return pmpi.Info_set(setting->info, setting->key, text);
 }
 
-static bool read_key(MPI_Info info, const char *key, char value[LONGEST_VALUE + 1])
-{
-    int is_set = 0;
-    return info != MPI_INFO_NULL &&
-           pmpi.Info_get(info, key, LONGEST_VALUE, value, &is_set) == MPI_SUCCESS && is_set;
-}
-
 /* Two digits for each byte, in the order of memory. MPICH may put spaces between them. */
 static bool decode_hex(const char *text, void *value, size_t size)
 {
@@ -112,11 +105,11 @@ static bool allows_threads(void)
     return level == MPI_THREAD_MULTIPLE;
 }
 
-static int open_courier(const struct stream_call *making, struct courier **courier)
+static int open_worker(const struct stream_call *making, struct stream_worker **worker)
 {
-    char text[LONGEST_VALUE + 1];
+    char text[MPI_MAX_INFO_VAL + 1];
     void *handle;
-    if (!read_key(making->info, "value", text) || !decode_hex(text, &handle, sizeof handle)) {
+    if (!info_look_up(making->info, "value", text) || !decode_hex(text, &handle, sizeof handle)) {
         return stream_refuse(
             &making->call, MPI_ERR_INFO_VALUE,
             "the info key `value` must be a cudaStream_t, set by MPIX_Info_set_hex");
@@ -126,11 +119,11 @@ static int open_courier(const struct stream_call *making, struct courier **couri
                              "a thread makes a stream's calls, so start MPI with MPI_Init_thread "
                              "and MPI_THREAD_MULTIPLE");
     }
-    *courier = courier_open(handle);
-    return *courier != NULL ? MPI_SUCCESS : MPI_ERR_OTHER;
+    *worker = worker_open(handle);
+    return *worker != NULL ? MPI_SUCCESS : MPI_ERR_OTHER;
 }
 
-static int add_object(struct courier *courier, MPIX_Stream *handle)
+static int add_object(struct stream_worker *worker, MPIX_Stream *handle)
 {
     struct stream_object *object = malloc(sizeof *object);
     pthread_mutex_lock(&lock);
@@ -139,7 +132,7 @@ static int add_object(struct courier *courier, MPIX_Stream *handle)
     } while (map_get(&objects, (uint64_t)*handle) != NULL);
     bool is_added = object != NULL && map_put(&objects, (uint64_t)*handle, object);
     if (is_added) {
-        object->courier = courier;
+        object->worker = worker;
     }
     pthread_mutex_unlock(&lock);
     if (is_added) {
@@ -147,7 +140,7 @@ static int add_object(struct courier *courier, MPIX_Stream *handle)
     }
     *handle = MPIX_STREAM_NULL;
     free(object);
-    courier_release(courier);
+    worker_release(worker);
     return error_out_of_memory();
 }
 
@@ -155,8 +148,8 @@ int on_stream_create(struct stream_call *making)
 {
     struct call *call = &making->call;
     call_enter_plainly(call);
-    char type[LONGEST_VALUE + 1];
-    bool has_type = layer.running && read_key(making->info, "type", type);
+    char type[MPI_MAX_INFO_VAL + 1];
+    bool has_type = layer.running && info_look_up(making->info, "type", type);
     bool is_cuda = has_type && strcmp(type, "cudaStream_t") == 0;
     if (mpi_has_streams() && !(is_cuda && streams_are_served())) {
         return call_invoke(call);
@@ -171,9 +164,9 @@ int on_stream_create(struct stream_call *making)
             type);
         return call_fail(call, MPI_ERR_INFO_VALUE);
     }
-    struct courier *courier = NULL;
-    int error = is_cuda ? open_courier(making, &courier) : MPI_SUCCESS;
-    error = error != MPI_SUCCESS ? error : add_object(courier, making->place);
+    struct stream_worker *worker = NULL;
+    int error = is_cuda ? open_worker(making, &worker) : MPI_SUCCESS;
+    error = error != MPI_SUCCESS ? error : add_object(worker, making->place);
     return error == MPI_SUCCESS ? error : call_fail(call, error);
 }
 
@@ -193,8 +186,8 @@ int on_stream_free(struct stream_call *freeing)
     }
     *freeing->place = MPIX_STREAM_NULL;
     /* Its handler was called when it happened. */
-    int error = object->courier != NULL ? courier_error(object->courier) : MPI_SUCCESS;
-    courier_release(object->courier);
+    int error = object->worker != NULL ? worker_error(object->worker) : MPI_SUCCESS;
+    worker_release(object->worker);
     free(object);
     return error;
 }
@@ -222,11 +215,11 @@ static int make_comm(struct call *call)
 }
 
 /* False if there is no such stream. */
-static bool hold_courier_of(MPIX_Stream stream, struct courier **courier)
+static bool hold_worker_of(MPIX_Stream stream, struct stream_worker **worker)
 {
     pthread_mutex_lock(&lock);
     const struct stream_object *object = map_get(&objects, (uint64_t)stream);
-    *courier = object != NULL ? courier_hold(object->courier) : NULL;
+    *worker = object != NULL ? worker_hold(object->worker) : NULL;
     pthread_mutex_unlock(&lock);
     return object != NULL;
 }
@@ -247,7 +240,10 @@ int on_stream_comm_create(struct stream_call *making)
         (error = comm_find(*making->made, &comm)) != MPI_SUCCESS || comm == NULL) {
         return error;
     }
-    if (!hold_courier_of(making->stream, &comm->courier)) {
+    struct stream_worker *worker;
+    bool is_known = hold_worker_of(making->stream, &worker);
+    comm->cuda_stream = (struct comm_stream *)worker;
+    if (!is_known) {
         pmpi.Comm_free(making->made);
         return fail(call, MPI_ERR_ARG, "there is no such stream");
     }
@@ -261,7 +257,7 @@ int on_get_stream(struct stream_call *asking)
     int error = call_invoke(&asking->call);
     if (error == MPI_SUCCESS && asking->index == 0 &&
         comm_find_at_once(asking->call.comm, &comm) == MPI_SUCCESS && comm != NULL &&
-        comm->courier != NULL) {
+        comm->cuda_stream != NULL) {
         *asking->place = comm->stream;
     }
     return error;

@@ -1,10 +1,10 @@
 #include "intercept/calls/support.h"
 
 #include "intercept/calls/entry.h"
-#include "intercept/onesided/allotment.h"
-#include "intercept/onesided/window.h"
-#include "intercept/stage/job.h"
-#include "intercept/stage/layer.h"
+#include "intercept/calls/job.h"
+#include "intercept/core/layer.h"
+#include "intercept/rma/window.h"
+#include "intercept/rma/window_memory.h"
 
 #include <string.h>
 
@@ -29,8 +29,8 @@ int on_get_info(struct support_call *query)
         return error;
     }
     struct window *window = query->call.win != MPI_WIN_NULL ? window_find(query->call.win) : NULL;
-    if (window != NULL && window->allotment != NULL) {
-        allotment_describe(window->allotment, *query->info);
+    if (window != NULL && window->window_memory != NULL) {
+        window_memory_describe(window->window_memory, *query->info);
     } else if (!layer.staging || query->call.is_internal) {
         return MPI_SUCCESS;
     }

@@ -1,8 +1,8 @@
 #include "intercept/calls/type.h"
 
-#include "intercept/stage/datatype.h"
-#include "intercept/stage/layer.h"
-#include "intercept/stage/stream/holds.h"
+#include "intercept/core/datatype.h"
+#include "intercept/core/layer.h"
+#include "intercept/stream/holds.h"
 
 static void free_type(uintptr_t handle)
 {

@@ -1,17 +1,16 @@
 #include "intercept/calls/window.h"
 
 #include "intercept/calls/family.h"
+#include "intercept/core/errors.h"
+#include "intercept/core/layer.h"
+#include "intercept/core/policy.h"
+#include "intercept/core/scope.h"
 #include "intercept/cuda/allocation.h"
-#include "intercept/onesided/allotment.h"
-#include "intercept/onesided/attributes.h"
-#include "intercept/onesided/entry.h"
-#include "intercept/onesided/ferry.h"
-#include "intercept/onesided/pending.h"
-#include "intercept/stage/errors.h"
-#include "intercept/stage/job.h"
-#include "intercept/stage/layer.h"
-#include "intercept/stage/policy.h"
-#include "intercept/stage/scope.h"
+#include "intercept/rma/attributes.h"
+#include "intercept/rma/context.h"
+#include "intercept/rma/pending.h"
+#include "intercept/rma/sync.h"
+#include "intercept/rma/window_memory.h"
 
 #include <stdlib.h>
 
@@ -52,10 +51,10 @@ static void end_in_trace(struct window *window)
 static void abandon_window(struct window *window)
 {
     end_in_trace(window);
-    ferry_close(window->ferry);
+    rma_context_close(window->rma);
 }
 
-static void abandon_windows(void)
+void windows_abandon(void)
 {
     windows_unregister_all(abandon_window);
 }
@@ -78,7 +77,7 @@ static void drop(struct window **window)
 }
 
 /* Collective. Whether the window holds GPU memory that is staged, or may come to. */
-static bool needs_ferry(const struct window *window, const struct exposure *own)
+static bool needs_context(const struct window *window, const struct exposure *own)
 {
     if (own->is_dynamic) {
         return (staged_for_any(&layer.staged) & window->families) != 0;
@@ -89,24 +88,24 @@ static bool needs_ferry(const struct window *window, const struct exposure *own)
 
 /* Collective. The MPI cannot take such a window, whatever it makes of other GPU memory, so it is
  * the layer's even if nothing is staged. An error class is yet to be raised. */
-static int allocate_if_wished(struct window *window, struct memory_wish *wish, struct exposure *own)
+static int allocate_if_asked(struct window *window, struct hints *hints, struct exposure *own)
 {
-    int error = memory_wish_agree(wish, window->comm);
-    if (error == MPI_SUCCESS && wish->is_layers) {
-        error = allotment_create(wish, window->comm, &window->allotment);
+    int error = hints_agree(hints, window->comm);
+    if (error == MPI_SUCCESS && hints->is_layers) {
+        error = window_memory_create(hints, window->comm, &window->window_memory);
     }
-    if (window->allotment != NULL) {
-        const struct gpu_mapping *parts = window->allotment->parts;
+    if (window->window_memory != NULL) {
+        const struct gpu_mapping *parts = window->window_memory->parts;
         own->base = parts[window->comm->rank].address;
         own->memory = parts[window->comm->rank].memory;
-        own->parts = wish->is_shared ? parts : NULL;
+        own->parts = hints->is_shared ? parts : NULL;
     }
     return error;
 }
 
 static int make_in_mpi(struct window *window, struct window_call *creation)
 {
-    if (!window->stands_in) {
+    if (!window->is_emulated) {
         return call_invoke(&creation->call);
     }
     /* Not MPI_Win_create, which some builds of Open MPI refuse on one rank. */
@@ -120,32 +119,33 @@ static bool allocates(const struct window_call *creation)
 }
 
 /* Collective. Leaves the handle null if it fails; an error has been raised. */
-static int make(struct window *window, struct window_call *creation, struct memory_wish *wish,
+static int make(struct window *window, struct window_call *creation, struct hints *hints,
                 struct memory memory)
 {
     bool is_dynamic = creation->flavor == MPI_WIN_FLAVOR_DYNAMIC;
     struct exposure own = {creation->base, creation->size, creation->unit,
                            memory,         is_dynamic,     NULL};
-    int error = allocates(creation) ? allocate_if_wished(window, wish, &own) : MPI_SUCCESS;
+    int error = allocates(creation) ? allocate_if_asked(window, hints, &own) : MPI_SUCCESS;
     if (error != MPI_SUCCESS || creation->made == NULL) {
         return call_fail(&creation->call, error);
     }
-    bool has_ferry = allocates(creation) ? window->allotment != NULL : needs_ferry(window, &own);
-    window->stands_in = has_ferry && !is_dynamic;
+    bool has_context =
+        allocates(creation) ? window->window_memory != NULL : needs_context(window, &own);
+    window->is_emulated = has_context && !is_dynamic;
     error = make_in_mpi(window, creation);
     if (error != MPI_SUCCESS || *creation->made == MPI_WIN_NULL) {
         return error;
     }
     /* After the MPI's window, whose making may fail on some ranks alone. */
-    error = has_ferry ? ferry_create(window->comm, &own, &window->ferry) : MPI_SUCCESS;
+    error = has_context ? rma_context_create(window->comm, &own, &window->rma) : MPI_SUCCESS;
     if (error != MPI_SUCCESS) {
         pmpi.Win_free(creation->made);
-        if (window->allotment != NULL) {
-            allotment_undo(window->allotment, window->comm);
+        if (window->window_memory != NULL) {
+            window_memory_undo(window->window_memory, window->comm);
         }
         return call_fail(&creation->call, error);
     }
-    if (window->allotment != NULL) {
+    if (window->window_memory != NULL) {
         *(void **)creation->base = own.base;
     }
     window->handle = *creation->made;
@@ -174,16 +174,16 @@ static int refuse_gpu_memory(const struct call *call)
     return call_fail(call, MPI_ERR_UNSUPPORTED_OPERATION);
 }
 
-static struct memory_wish wish_of(const struct window_call *creation)
+static struct hints hints_of(const struct window_call *creation)
 {
-    struct memory_wish wish = {.size = creation->size,
-                               .unit = creation->unit,
-                               .is_shared = creation->flavor == MPI_WIN_FLAVOR_SHARED,
-                               .has_outputs = creation->base != NULL && creation->made != NULL};
+    struct hints hints = {.size = creation->size,
+                          .unit = creation->unit,
+                          .is_shared = creation->flavor == MPI_WIN_FLAVOR_SHARED,
+                          .has_outputs = creation->base != NULL && creation->made != NULL};
     if (allocates(creation)) {
-        memory_wish_read(&wish, creation->info);
+        hints_read(&hints, creation->info);
     }
-    return wish;
+    return hints;
 }
 
 static bool has_bad_arguments(const struct window_call *creation)
@@ -198,19 +198,19 @@ int on_win_create(struct window_call *creation)
     struct comm *comm;
     int error = comm_find(call->comm, &comm);
     bool is_programs = creation->flavor == MPI_WIN_FLAVOR_CREATE;
-    struct memory_wish wish = comm != NULL ? wish_of(creation) : (struct memory_wish){0};
-    struct memory memory = wish.is_layers ? gpu_memory_of_thread() : (struct memory){0};
+    struct hints hints = comm != NULL ? hints_of(creation) : (struct hints){0};
+    struct memory memory = hints.is_layers ? gpu_memory_of_thread() : (struct memory){0};
     if (memory.context == NULL) {
         memory = classify(is_programs ? creation->base : NULL, creation->size);
     }
     enter(call, comm, memory, creation->size);
     bool is_for_mpi_to_refuse =
-        comm == NULL || comm->is_inter || (!wish.is_layers && has_bad_arguments(creation));
+        comm == NULL || comm->is_inter || (!hints.is_layers && has_bad_arguments(creation));
     if (error != MPI_SUCCESS || is_for_mpi_to_refuse) {
         return error != MPI_SUCCESS ? error : call_invoke(call);
     }
     struct window *window __attribute__((cleanup(drop))) = window_new(comm);
-    if (window == NULL || !memory_meet(call, memory)) {
+    if (window == NULL || !memory_sync(call, memory)) {
         return call_fail(call, window == NULL ? MPI_ERR_NO_MEM : MPI_ERR_OTHER);
     }
     if (creation->made != NULL) {
@@ -220,9 +220,9 @@ int on_win_create(struct window_call *creation)
     window->families = families_of_window(creation->flavor);
     window->may_lack_layer = !comm_has_layer_throughout(comm);
     bool is_refused = window->may_lack_layer &&
-                      (wish.is_layers || policy_stages(window->families, memory, creation->base));
+                      (hints.is_layers || policy_stages(window->families, memory, creation->base));
     error = window->may_lack_layer ? make_on_host(window, creation, is_refused)
-                                   : make(window, creation, &wish, memory);
+                                   : make(window, creation, &hints, memory);
     if (window->handle == MPI_WIN_NULL) {
         return error;
     }
@@ -230,7 +230,7 @@ int on_win_create(struct window_call *creation)
         return call_fail(call, error_out_of_memory());
     }
     window_hold(window);
-    job_before_finish(abandon_windows);
+
     record_creation(window, call);
     return is_refused ? refuse_gpu_memory(call) : MPI_SUCCESS;
 }
@@ -244,20 +244,21 @@ int on_win_free(struct window_call *release)
         return call_invoke(call);
     }
     call->win = window->handle;
-    if (window->stands_in && (window->locks > 0 || window->started.open || window->posted.open)) {
+    if (window->is_emulated && (window->locks > 0 || window->started.open || window->posted.open)) {
         return call_fail(call, epoch_error("a window is freed while an epoch is open"));
     }
-    ferry_unmap(window->ferry, window->allotment != NULL ? window->allotment->mapping_count : NULL);
-    if (window->allotment != NULL) {
-        allotment_recall(window->allotment);
+    rma_context_unmap(window->rma,
+                      window->window_memory != NULL ? window->window_memory->mapping_count : NULL);
+    if (window->window_memory != NULL) {
+        window_memory_recall(window->window_memory);
     }
-    if (window->stands_in) {
+    if (window->is_emulated) {
         /* No owner may free what is still mapped, and MPI_Win_free need not wait for all ranks. */
         pmpi.Win_fence(MPI_MODE_NOSUCCEED, window->handle);
     }
-    if (window->allotment != NULL) {
+    if (window->window_memory != NULL) {
         /* Until that fence, this rank's helper may have served accesses through the mappings. */
-        allotment_unmap(window->allotment);
+        window_memory_unmap(window->window_memory);
         pmpi.Win_fence(MPI_MODE_NOSUCCEED, window->handle);
     }
     int error = call_invoke(call);
@@ -272,8 +273,8 @@ int on_win_free(struct window_call *release)
     if (window_is_traced(window)) {
         trace_window_collective_end(window->trace_id, OTF2_COLLECTIVE_OP_DESTROY_HANDLE);
     }
-    ferry_destroy(window->ferry);
-    allotment_free(window->allotment);
+    rma_context_destroy(window->rma);
+    window_memory_free(window->window_memory);
     free(window->host_memory);
     window_unregister(window);
     return MPI_SUCCESS;
@@ -281,7 +282,7 @@ int on_win_free(struct window_call *release)
 
 static bool is_layers_dynamic(const struct window *window)
 {
-    return window != NULL && window->ferry != NULL && !window->stands_in;
+    return window != NULL && window->rma != NULL && !window->is_emulated;
 }
 
 int on_win_attach(struct window_call *attach)
@@ -302,7 +303,7 @@ int on_win_attach(struct window_call *attach)
         return error;
     }
     struct exposure attached = {attach->base, attach->size, 1, memory, true, NULL};
-    error = memory_meet(call, memory) ? ferry_attach(window->ferry, call->win, &attached)
+    error = memory_sync(call, memory) ? rma_context_attach(window->rma, call->win, &attached)
                                       : MPI_ERR_OTHER;
     return error == MPI_SUCCESS ? error : call_fail(call, error);
 }
@@ -312,7 +313,7 @@ int on_win_detach(struct window_call *detach)
     struct call *call = &detach->call;
     call_enter_plainly(call);
     struct window *window = window_find(call->win);
-    bool was_on_gpu = is_layers_dynamic(window) && ferry_detach(window->ferry, detach->base);
+    bool was_on_gpu = is_layers_dynamic(window) && rma_context_detach(window->rma, detach->base);
     return was_on_gpu ? MPI_SUCCESS : call_invoke(call);
 }
 
@@ -329,10 +330,10 @@ int on_win_get_attr(struct window_call *query)
 }
 
 /* What MPI_PROC_NULL stands for. */
-static int first_rank_with_memory(const struct ferry *ferry)
+static int first_rank_with_memory(const struct rma_context *rma)
 {
-    for (int rank = 0; rank < ferry->size; rank++) {
-        if (ferry->peers[rank].size > 0 && ferry_address_of(ferry, rank) != NULL) {
+    for (int rank = 0; rank < rma->size; rank++) {
+        if (rma->peers[rank].size > 0 && rma_context_address_of(rma, rank) != NULL) {
             return rank;
         }
     }
@@ -343,11 +344,11 @@ int on_win_shared_query(struct window_call *query)
 {
     struct call *call = &query->call;
     const struct window *window = window_find(call->win);
-    if (window == NULL || window->allotment == NULL) {
+    if (window == NULL || window->window_memory == NULL) {
         return call_invoke(call);
     }
-    const struct ferry *ferry = window->ferry;
-    int rank = query->rank == MPI_PROC_NULL ? first_rank_with_memory(ferry) : query->rank;
+    const struct rma_context *rma = window->rma;
+    int rank = query->rank == MPI_PROC_NULL ? first_rank_with_memory(rma) : query->rank;
     if (!window_has_rank(window, rank)) {
         return call_fail(call, target_error(window, rank));
     }
@@ -355,13 +356,13 @@ int on_win_shared_query(struct window_call *query)
         log_error("MPI_Win_shared_query is given a null pointer for one of its results");
         return call_fail(call, MPI_ERR_ARG);
     }
-    void *address = ferry_address_of(ferry, rank);
+    void *address = rma_context_address_of(rma, rank);
     *(void **)query->base = address;
-    *query->size_of_rank = address != NULL ? ferry->peers[rank].size : 0;
+    *query->size_of_rank = address != NULL ? rma->peers[rank].size : 0;
     if (query->unit_of_rank.width == sizeof(int)) {
-        *(int *)query->unit_of_rank.values = (int)ferry->peers[rank].unit;
+        *(int *)query->unit_of_rank.values = (int)rma->peers[rank].unit;
     } else {
-        *(MPI_Aint *)query->unit_of_rank.values = ferry->peers[rank].unit;
+        *(MPI_Aint *)query->unit_of_rank.values = rma->peers[rank].unit;
     }
     return MPI_SUCCESS;
 }

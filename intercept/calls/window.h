@@ -29,4 +29,7 @@ int on_win_get_attr(struct window_call *query);
 int on_win_shared_query(struct window_call *query);
 int on_win_set_name(struct window_call *naming);
 
+/* At the job's end, once all ranks have come to it. */
+void windows_abandon(void);
+
 #endif

@@ -1,6 +1,6 @@
 /* Fortran's MPI_Win_get_attr does not pass through the C function in either MPI. */
 #include "intercept/calls/entry.h"
-#include "intercept/onesided/attributes.h"
+#include "intercept/rma/attributes.h"
 
 /* The handle of mpi_f08 is a struct of one integer, and its `error` may be null. */
 typedef void get_attr_function(const MPI_Fint *handle, const MPI_Fint *key, MPI_Aint *value,

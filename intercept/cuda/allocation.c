@@ -14,8 +14,8 @@ struct memory gpu_memory_of_thread(void)
 
 struct gpu_mapping gpu_allocate(struct memory near, size_t size)
 {
-    struct context_visit visit;
-    if (!context_enter(near.context, &visit)) {
+    struct context_guard guard;
+    if (!context_enter(near.context, &guard)) {
         return (struct gpu_mapping){.refusal = "its CUDA context cannot be used"};
     }
     CUdeviceptr start;
@@ -26,6 +26,6 @@ struct gpu_mapping gpu_allocate(struct memory near, size_t size)
     } else {
         allocated.refusal = driver_error_name(result);
     }
-    context_leave(&visit);
+    context_leave(&guard);
     return allocated;
 }

@@ -10,13 +10,13 @@
 /* Device memory of the calling thread's context. Its context is null if the thread has none. */
 struct memory gpu_memory_of_thread(void);
 
-/* In the context of `near`, and fit for gpu_offer. */
+/* In the context of `near`, and fit for gpu_export. */
 struct gpu_mapping gpu_allocate(struct memory near, size_t size);
 
 /* Put off like gpu_unmap_then, and also until `*mappings` is 0 unless that is null. Allows memory
  * that has gone with its context, and none. */
 void gpu_free_then(struct gpu_mapping *allocated, const atomic_int *mappings,
-                   struct gpu_sequel *sequel);
+                   struct callback *callback);
 
 static inline void gpu_free(struct gpu_mapping *allocated)
 {

@@ -1,12 +1,16 @@
-# CUDA_OBJECTS: the parts of the library that know no MPI.
-CUDA_ABSENT := $(BUILD)/obj/intercept/cuda/absent.o
+# CUDA_OBJECTS: the parts of the library that know no MPI. Without CUDA, each folder's absent.c
+# stands in for the files that need it.
 include intercept/cuda/activity/build.mk
-CUDA_OBJECTS := $(call objects,intercept/loader intercept/cuda/layout) $(ACTIVITY_OBJECTS)
+CUDA_FOLDERS := intercept/cuda intercept/copy
+CUDA_ABSENT := $(addprefix $(BUILD)/obj/intercept/,cuda/absent.o copy/absent.o stream/absent.o)
+CUDA_OBJECTS := $(call objects,intercept/loader intercept/layout) $(ACTIVITY_OBJECTS)
+$(BUILD)/obj/intercept/layout/reduction.o: override CFLAGS += -O3 # for vector code
 
 ifeq ($(CUDA_HOME),)
-CUDA_OBJECTS += $(CUDA_ABSENT) $(BUILD)/obj/intercept/cuda/pageable.o
+CUDA_OBJECTS += $(CUDA_ABSENT) $(addprefix $(BUILD)/obj/intercept/copy/,copy.o pageable.o pipeline.o)
 else
-CUDA_OBJECTS += $(filter-out $(CUDA_ABSENT),$(call objects,intercept/cuda))
+CUDA_OBJECTS += $(filter-out $(CUDA_ABSENT),$(call objects,$(CUDA_FOLDERS)))
+CUDA_OBJECTS += $(BUILD)/obj/intercept/stream/buffer.o
 CUDA_OBJECTS += $(BUILD)/images/intercept/cuda/pack.o
 
 # Machine code for every GPU family that the toolkit knows, and PTX for later ones.

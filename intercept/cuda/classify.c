@@ -1,7 +1,6 @@
 #include "common/array.h"
 #include "common/log.h"
 #include "common/settings.h"
-#include "intercept/cuda/activity/activity.h"
 #include "intercept/cuda/context.h"
 #include "intercept/cuda/host_ranges.h"
 
@@ -64,6 +63,13 @@ bool gpu_may_have_memory(void)
     return driver_is_loaded();
 }
 
+static void (*_Atomic before_classifying)(void);
+
+void gpu_before_classifying(void (*function)(void))
+{
+    before_classifying = function;
+}
+
 struct memory gpu_classify(const void *address)
 {
     if (!address || !driver_is_loaded()) {
@@ -73,9 +79,25 @@ struct memory gpu_classify(const void *address)
     if (settings.record == RECORD_OFF && is_in_host_range(address)) {
         return host_memory;
     }
-    activity_notice_driver();
+    if (before_classifying) {
+        before_classifying();
+    }
     driver_call_depth++;
     struct memory memory = ask_driver(address);
     driver_call_depth--;
     return memory;
+}
+
+uint64_t gpu_room_at(const void *address)
+{
+    CUdeviceptr start = 0;
+    size_t size = 0;
+    CUpointer_attribute names[] = {CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+                                   CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+    driver_call_depth++;
+    CUresult result = driver.cuPointerGetAttributes(
+        COUNT_OF(names), names, (void *[]){&start, &size}, (CUdeviceptr)address);
+    driver_call_depth--;
+    uint64_t offset = (CUdeviceptr)address - start;
+    return result == CUDA_SUCCESS && offset < size ? size - offset : UINT64_MAX;
 }

@@ -140,40 +140,40 @@ static struct gpu_context *choose_for_device(int device)
     return DRIVER_CALL(cuDevicePrimaryCtxRelease, device) ? record : NULL;
 }
 
-static bool make_current(struct gpu_context *context, struct context_visit *visit)
+static bool make_current(struct gpu_context *context, struct context_guard *guard)
 {
     if (!context) {
         log_error("the CUDA context of a GPU buffer is not known");
         return false;
     }
-    visit->context = context->handle ? context : choose_for_device(context->device);
+    guard->context = context->handle ? context : choose_for_device(context->device);
     CUcontext current;
-    if (!visit->context || !DRIVER_CALL(cuCtxGetCurrent, &current)) {
+    if (!guard->context || !DRIVER_CALL(cuCtxGetCurrent, &current)) {
         return false;
     }
-    visit->pushed = current != visit->context->handle;
-    return !visit->pushed || DRIVER_CALL(cuCtxPushCurrent, visit->context->handle);
+    guard->pushed = current != guard->context->handle;
+    return !guard->pushed || DRIVER_CALL(cuCtxPushCurrent, guard->context->handle);
 }
 
-bool context_enter(struct gpu_context *context, struct context_visit *visit)
+bool context_enter(struct gpu_context *context, struct context_guard *guard)
 {
     driver_call_depth++;
-    *visit = (struct context_visit){.capture_mode = CU_STREAM_CAPTURE_MODE_RELAXED};
-    if (DRIVER_CALL(cuThreadExchangeStreamCaptureMode, &visit->capture_mode)) {
-        if (make_current(context, visit)) {
+    *guard = (struct context_guard){.capture_mode = CU_STREAM_CAPTURE_MODE_RELAXED};
+    if (DRIVER_CALL(cuThreadExchangeStreamCaptureMode, &guard->capture_mode)) {
+        if (make_current(context, guard)) {
             return true;
         }
-        DRIVER_CALL(cuThreadExchangeStreamCaptureMode, &visit->capture_mode);
+        DRIVER_CALL(cuThreadExchangeStreamCaptureMode, &guard->capture_mode);
     }
     driver_call_depth--;
     return false;
 }
 
-void context_leave(struct context_visit *visit)
+void context_leave(struct context_guard *guard)
 {
-    if (visit->pushed) {
+    if (guard->pushed) {
         pop_context();
     }
-    DRIVER_CALL(cuThreadExchangeStreamCaptureMode, &visit->capture_mode);
+    DRIVER_CALL(cuThreadExchangeStreamCaptureMode, &guard->capture_mode);
     driver_call_depth--;
 }

@@ -12,8 +12,8 @@
 struct kernel_state {
     _Atomic(CUfunction) pack;
     CUfunction copy_rows; /* these three are set before `pack` */
-    CUfunction tray_pack;
-    CUfunction tray_rows;
+    CUfunction stream_pack;
+    CUfunction stream_rows;
     pthread_mutex_t loading; /* guards the rest */
 
     uint64_t next_try; /* trace_clock; 0 before the first */
@@ -32,7 +32,7 @@ struct gpu_context {
     CUevent idle_event;
     _Atomic uint64_t idle_mark;
     pthread_mutex_t lock; /* guards idle_lanes */
-    struct gpu_lane *idle_lanes;
+    struct lane *idle_lanes;
     struct gpu_context *next;
 };
 
@@ -48,7 +48,7 @@ struct gpu_context *context_of_thread(void);
 /* False once it has been reset or destroyed, or if the driver fails to say. */
 bool context_is_alive(const struct gpu_context *context);
 
-struct context_visit {
+struct context_guard {
     struct gpu_context *context; /* has a handle */
     CUstreamCaptureMode capture_mode;
     bool pushed;
@@ -56,7 +56,7 @@ struct context_visit {
 
 /* Brackets the layer's CUDA calls: makes the context current, and keeps the calls from spoiling a
  * stream capture of the program. Visits nest. Leave only if entering succeeded. */
-bool context_enter(struct gpu_context *context, struct context_visit *visit);
-void context_leave(struct context_visit *visit);
+bool context_enter(struct gpu_context *context, struct context_guard *guard);
+void context_leave(struct context_guard *guard);
 
 #endif

@@ -126,30 +126,30 @@ static void restore_context(CUcontext wanted)
     }
 }
 
-bool cufile_enter(struct gpu_context *context, struct context_visit *visit)
+bool cufile_enter(struct gpu_context *context, struct context_guard *guard)
 {
-    if (!context_enter(context, visit)) {
+    if (!context_enter(context, guard)) {
         return false;
     }
     pthread_mutex_lock(&lock);
     bool is_usable = state != CUFILE_UNUSABLE && legacy_stream_is_free() &&
-                     is_first_on_its_device(visit->context);
+                     is_first_on_its_device(guard->context);
     if (is_usable && state == CUFILE_CLOSED) {
         state = load();
         is_usable = state == CUFILE_OPEN;
-        restore_context(visit->context->handle);
+        restore_context(guard->context->handle);
     }
     pthread_mutex_unlock(&lock);
     if (!is_usable) {
-        context_leave(visit);
+        context_leave(guard);
     }
     return is_usable;
 }
 
-void cufile_leave(struct context_visit *visit)
+void cufile_leave(struct context_guard *guard)
 {
-    restore_context(visit->context->handle);
-    context_leave(visit);
+    restore_context(guard->context->handle);
+    context_leave(guard);
 }
 
 void cufile_deregister(void *handle)

@@ -29,8 +29,8 @@ void cufile_release(void);
 
 /* Brackets cuFile's calls, as context_enter does the driver's. False if cuFile cannot be had, or
  * must not be used in that context now. Leave only if entering succeeded. */
-bool cufile_enter(struct gpu_context *context, struct context_visit *visit);
-void cufile_leave(struct context_visit *visit);
+bool cufile_enter(struct gpu_context *context, struct context_guard *guard);
+void cufile_leave(struct context_guard *guard);
 
 /* Allows a handle that has gone with cufile_finish. */
 void cufile_deregister(void *handle);

@@ -1,9 +1,8 @@
 #include "common/settings.h"
-#include "intercept/cuda/activity/activity.h"
 #include "intercept/cuda/cufile_library.h"
 #include "intercept/cuda/idle.h"
 #include "intercept/cuda/interpose.h"
-#include "intercept/cuda/transfer.h"
+#include "intercept/cuda/module.h"
 
 bool gpu_is_built_in(void)
 {
@@ -12,28 +11,27 @@ bool gpu_is_built_in(void)
 
 void gpu_start(bool staging)
 {
-    activity_start();
-    timer_renew_streams();
+
     driver_watch_start();
     interpose_load_kernels(staging);
     struct gpu_context *current = staging && driver_is_loaded() ? context_of_thread() : NULL;
-    struct context_visit visit;
-    if (current && context_enter(current, &visit)) {
+    struct context_guard guard;
+    if (current && context_enter(current, &guard)) {
         /* An older driver cannot be asked, and a kernel seldom waits for an MPI that is new. */
         if (!kernel_is_ready(current) && !driver.cuCtxRecordEvent) {
             kernel_load_now(current);
         }
-        context_leave(&visit);
+        context_leave(&guard);
     }
 }
 
-/* Timings were reported as each batch ended. Nothing of the layer's is freed: that would wait for
+/* Nothing of the layer's is freed: that would wait for
  * the program's kernels, and the contexts may be gone. */
 void gpu_finish(void)
 {
     interpose_load_kernels(false);
     cufile_finish();
-    activity_finish();
+
     driver_watch_finish();
 }
 
@@ -66,12 +64,12 @@ bool gpu_await_program(struct memory memory)
     if (settings.sync <= SYNC_NONE || !memory_is_on_gpu(memory)) {
         return true;
     }
-    struct context_visit visit;
-    if (!context_enter(memory.context, &visit)) {
+    struct context_guard guard;
+    if (!context_enter(memory.context, &guard)) {
         return false;
     }
-    bool finished = await_streams(visit.context);
-    context_leave(&visit);
+    bool finished = await_streams(guard.context);
+    context_leave(&guard);
     return finished;
 }
 
@@ -84,9 +82,4 @@ bool gpu_await_program_everywhere(void)
             context->handle == NULL || !context_is_alive(context) || gpu_await_program(memory);
     }
     return finished;
-}
-
-bool gpu_program_is_busy(struct memory memory)
-{
-    return memory.context && activity_program_is_busy(memory.context);
 }

@@ -3,10 +3,11 @@
 #include "intercept/cuda/idle.h"
 #include "intercept/cuda/release.h"
 #include "intercept/cuda/sharing.h"
-#include "intercept/cuda/transfer.h"
 #include "intercept/loader/object.h"
 #include "trace/recorder.h"
 
+#include "common/array.h"
+#include "intercept/cuda/module.h"
 #include <string.h>
 #include <unistd.h>
 
@@ -72,7 +73,7 @@ enum kind {
 };
 
 enum {
-    SHORT_PATIENCE_MS = 200,
+    SHORT_TIMEOUT_MS = 200,
     NS_PER_MS = 1000 * 1000
 };
 
@@ -82,22 +83,22 @@ static atomic_bool loads_kernels;
 static void *interposer_of(void *function);
 
 /* Waits while memory that has been freed on this node is still mapped. False if none was. */
-static bool await_releases(bool is_needed, uint64_t patience_ms)
+static bool await_releases(bool is_needed, uint64_t timeout_ms)
 {
     const struct gpu_free_watcher *node = watcher;
     if (!driver_is_loaded()) {
         return false;
     }
-    if (node != NULL && patience_ms == RELEASE_PATIENCE_MS) {
+    if (node != NULL && timeout_ms == RELEASE_TIMEOUT_MS) {
         node->note_free(); /* for what was freed in a stream's order */
     }
     bool has_waited = false;
-    while (node != NULL && node->is_releasing(is_needed && !has_waited, patience_ms * NS_PER_MS)) {
+    while (node != NULL && node->is_releasing(is_needed && !has_waited, timeout_ms * NS_PER_MS)) {
         has_waited = true;
         usleep(100);
         release_try();
     }
-    if (patience_ms < RELEASE_PATIENCE_MS) {
+    if (timeout_ms < RELEASE_TIMEOUT_MS) {
         release_try();
         return has_waited;
     }
@@ -106,7 +107,7 @@ static bool await_releases(bool is_needed, uint64_t patience_ms)
 
 void interpose_await_unmapping(void)
 {
-    await_releases(false, RELEASE_PATIENCE_MS);
+    await_releases(false, RELEASE_TIMEOUT_MS);
 }
 
 static bool is_inactive(CUdevice device)
@@ -123,12 +124,12 @@ static bool is_inactive(CUdevice device)
 
 static void load_kernels(CUcontext handle)
 {
-    struct context_visit visit;
+    struct context_guard guard;
     driver_call_depth++;
     struct gpu_context *context = context_record(handle, -1);
-    if (context != NULL && context_enter(context, &visit)) {
+    if (context != NULL && context_enter(context, &guard)) {
         kernel_load_now(context);
-        context_leave(&visit);
+        context_leave(&guard);
     }
     driver_call_depth--;
 }
@@ -167,7 +168,7 @@ static inline struct before begin_call(enum kind kind, uintptr_t first, uintptr_
     } else if (kind == CREATES_CONTEXT) {
         before.makes_context = loads_kernels && !driver_is_layers_call() && driver_is_loaded();
     } else if (kind == MEASURES) {
-        await_releases(false, SHORT_PATIENCE_MS);
+        await_releases(false, SHORT_TIMEOUT_MS);
     }
     return before;
 }
@@ -217,7 +218,7 @@ static inline void end_call(enum kind kind, const struct before *before, CUresul
         struct before before = begin_call(kind, a, b);                                             \
         CUresult result = original(ARGUMENTS);                                                     \
         if ((kind) == ALLOCATES && result == CUDA_ERROR_OUT_OF_MEMORY &&                           \
-            await_releases(true, RELEASE_PATIENCE_MS)) {                                           \
+            await_releases(true, RELEASE_TIMEOUT_MS)) {                                            \
             result = original(ARGUMENTS);                                                          \
         }                                                                                          \
         end_call(kind, &before, result, a, b);                                                     \
@@ -231,7 +232,7 @@ INTERPOSED(DEFINE_INTERPOSER)
     static CUresult on_##name(CUdeviceptr *address, CUipcMemHandle handle, unsigned flags)         \
     {                                                                                              \
         __typeof__(on_##name) *original = original_##name;                                         \
-        await_releases(false, SHORT_PATIENCE_MS);                                                  \
+        await_releases(false, SHORT_TIMEOUT_MS);                                                   \
         CUresult result = original(address, handle, flags);                                        \
         if (result == CUDA_ERROR_ALREADY_MAPPED) {                                                 \
             interpose_await_unmapping();                                                           \

@@ -1,4 +1,4 @@
-/* Device memory of other processes on the node, and copies that stay on the GPU. The terms of gpu.h
+/* Device memory of other processes on the node. The terms of gpu.h
  * hold here too. */
 #ifndef INTERCEPT_CUDA_MAPPING_H
 #define INTERCEPT_CUDA_MAPPING_H
@@ -6,7 +6,7 @@
 #include "intercept/cuda/gpu.h"
 
 /* All that another process needs to map some memory. All zeros offers nothing. */
-struct gpu_offer {
+struct gpu_export {
     unsigned char handle[64];
     char device[16]; /* its UUID, since each process numbers the GPUs in its own way */
     uint64_t offset; /* from the start of the allocation */
@@ -14,7 +14,7 @@ struct gpu_offer {
 };
 
 /* Logs nothing: managed, pool and VMM memory cannot be offered, and need not be. */
-struct gpu_offer gpu_offer(struct memory memory, const void *address, size_t size);
+struct gpu_export gpu_export(struct memory memory, const void *address, size_t size);
 
 struct gpu_mapping {
     char *address; /* null: not mapped */
@@ -25,10 +25,10 @@ struct gpu_mapping {
 
 /* Maps into the context of `near` or, if that has none, the calling thread's. Makes no context, and
  * logs nothing if the memory is out of reach. */
-struct gpu_mapping gpu_map(const struct gpu_offer *offer, struct memory near);
+struct gpu_mapping gpu_map(const struct gpu_export *export, struct memory near);
 
 /* That one waits if freed memory at the same address is yet to be unmapped. This one fails. */
-struct gpu_mapping gpu_map_at_once(const struct gpu_offer *offer, struct memory near);
+struct gpu_mapping gpu_map_at_once(const struct gpu_export *export, struct memory near);
 
 /* A mapping goes with its context, which the program may reset at any time. */
 bool gpu_is_mapped(const struct gpu_mapping *mapping);
@@ -41,8 +41,8 @@ static inline bool gpu_is_mapped_beside(const struct gpu_mapping *mapping, struc
 }
 
 /* Unmapping would wait for the program's kernels, so it is put off while any are running. Once it
- * is done `sequel` runs, unless it is null, perhaps on another thread. */
-void gpu_unmap_then(struct gpu_mapping *mapping, struct gpu_sequel *sequel);
+ * is done `callback` runs, unless it is null, perhaps on another thread. */
+void gpu_unmap_then(struct gpu_mapping *mapping, struct callback *callback);
 
 static inline void gpu_unmap(struct gpu_mapping *mapping)
 {
@@ -57,10 +57,5 @@ struct memory gpu_memory_of_device(int device);
 
 /* Memory without a context of its own is at home in any context of its GPU. */
 bool gpu_share_a_context(struct memory a, struct memory b);
-
-/* Queues the copy of one stretch to another of the same length, if the GPU can do that without the
- * host. False, with nothing queued, if it cannot. */
-bool gpu_copy_across(struct gpu_batch *batch, struct memory to_memory, const struct stretch *to,
-                     struct memory from_memory, const struct stretch *from);
 
 #endif

@@ -1,7 +1,7 @@
-/* Loads the layer's kernels into a context, at a moment when that cannot hang. */
+#include "intercept/cuda/module.h"
+
 #include "common/log.h"
 #include "intercept/cuda/idle.h"
-#include "intercept/cuda/transfer.h"
 #include "trace/recorder.h"
 
 extern const unsigned char pack_image[];
@@ -22,10 +22,10 @@ static void load(struct kernel_state *kernels)
         result = driver.cuModuleGetFunction(&kernels->copy_rows, module, "mpiferry_copy_rows");
     }
     if (result == CUDA_SUCCESS) {
-        result = driver.cuModuleGetFunction(&kernels->tray_pack, module, "mpiferry_tray_pack");
+        result = driver.cuModuleGetFunction(&kernels->stream_pack, module, "mpiferry_stream_pack");
     }
     if (result == CUDA_SUCCESS) {
-        result = driver.cuModuleGetFunction(&kernels->tray_rows, module, "mpiferry_tray_rows");
+        result = driver.cuModuleGetFunction(&kernels->stream_rows, module, "mpiferry_stream_rows");
     }
     if (result == CUDA_SUCCESS) {
         kernels->pack = pack;

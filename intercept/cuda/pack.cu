@@ -2,7 +2,7 @@
  * the accesses which cross the bus are coalesced. */
 #include "intercept/cuda/pack_job.h"
 #include "intercept/cuda/rows_job.h"
-#include "intercept/cuda/tray_job.h"
+#include "intercept/cuda/stream_job.h"
 
 /* Lets the kernel index its argument in place. A copy would need local memory, and growing that
  * waits for the whole GPU. */
@@ -147,8 +147,8 @@ extern "C" __global__ void __launch_bounds__(ROWS_BLOCK_THREADS)
     end_block(job.control);
 }
 
-static __device__ __forceinline__ uint64_t bytes_to_move(const tray_signal &signal, uint64_t packed,
-                                                         uint64_t room)
+static __device__ __forceinline__ uint64_t bytes_to_move(const stream_signal &signal,
+                                                         uint64_t packed, uint64_t room)
 {
     return signal.unpacks ? *reinterpret_cast<const uint64_t *>(packed - signal.count_offset)
                           : room;
@@ -156,7 +156,7 @@ static __device__ __forceinline__ uint64_t bytes_to_move(const tray_signal &sign
 
 /* The last thread to finish tells the host, which spares the stream a separate operation. A fence
  * to the host takes microseconds, and that thread's covers what the others wrote. */
-static __device__ __forceinline__ void tell_host(const tray_signal &signal)
+static __device__ __forceinline__ void tell_host(const stream_signal &signal)
 {
     __threadfence();
     unsigned *finished = reinterpret_cast<unsigned *>(signal.finished_threads);
@@ -170,7 +170,7 @@ static __device__ __forceinline__ void tell_host(const tray_signal &signal)
 }
 
 extern "C" __global__ void __launch_bounds__(PACK_BLOCK_THREADS)
-    mpiferry_tray_pack(const IN_PLACE tray_pack_job job)
+    mpiferry_stream_pack(const IN_PLACE stream_pack_job job)
 {
     uint64_t bytes = bytes_to_move(job.signal, job.pack.packed, job.pack.bytes);
     uint64_t whole = bytes - bytes % job.pack.unit;
@@ -180,7 +180,8 @@ extern "C" __global__ void __launch_bounds__(PACK_BLOCK_THREADS)
 }
 
 template <typename Unit>
-static __device__ __forceinline__ void copy_tray_row(const tray_signal &signal, const row_copy &row)
+static __device__ __forceinline__ void copy_stream_row(const stream_signal &signal,
+                                                       const row_copy &row)
 {
     uint64_t threads = uint64_t{gridDim.x} * blockDim.x;
     uint64_t own = uint64_t{blockIdx.x} * blockDim.x + threadIdx.x;
@@ -203,16 +204,16 @@ static __device__ __forceinline__ void copy_tray_row(const tray_signal &signal, 
 }
 
 extern "C" __global__ void __launch_bounds__(ROWS_BLOCK_THREADS)
-    mpiferry_tray_rows(const IN_PLACE tray_rows_job job)
+    mpiferry_stream_rows(const IN_PLACE stream_rows_job job)
 {
     const row_copy &row = job.rows[blockIdx.y];
     uint64_t addresses = row.to | row.from;
     if (addresses % 16 == 0) {
-        copy_tray_row<uint4>(job.signal, row);
+        copy_stream_row<uint4>(job.signal, row);
     } else if (addresses % 4 == 0) {
-        copy_tray_row<uint32_t>(job.signal, row);
+        copy_stream_row<uint32_t>(job.signal, row);
     } else {
-        copy_tray_row<uint8_t>(job.signal, row);
+        copy_stream_row<uint8_t>(job.signal, row);
     }
     tell_host(job.signal);
 }

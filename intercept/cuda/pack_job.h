@@ -3,7 +3,7 @@
 #define INTERCEPT_CUDA_PACK_JOB_H
 
 #include "intercept/cuda/launch_control.h"
-#include "intercept/cuda/layout/node.h"
+#include "intercept/layout/node.h"
 
 enum {
     PACK_INLINE_NODES = 16,

@@ -16,7 +16,7 @@ struct release {
     struct gpu_mapping mapping;
     bool is_allocation;
     const atomic_int *mappings; /* by other processes; may be null */
-    struct gpu_sequel *sequel;
+    struct callback *callback;
     struct release *next;
 };
 
@@ -37,11 +37,11 @@ static bool release_if_idle(const struct release *release, const struct gpu_cont
     if (mapping->memory.context == *busy || (release->mappings != NULL && *release->mappings > 0)) {
         return false;
     }
-    struct context_visit visit;
-    if (!gpu_is_mapped(mapping) || !context_enter(mapping->memory.context, &visit)) {
+    struct context_guard guard;
+    if (!gpu_is_mapped(mapping) || !context_enter(mapping->memory.context, &guard)) {
         return true;
     }
-    bool is_idle = idle_is_reached(visit.context);
+    bool is_idle = idle_is_reached(guard.context);
     if (!is_idle) {
         *busy = mapping->memory.context;
     } else if (release->is_allocation) {
@@ -49,7 +49,7 @@ static bool release_if_idle(const struct release *release, const struct gpu_cont
     } else {
         DRIVER_CALL(cuIpcCloseMemHandle, (CUdeviceptr)mapping->address - mapping->offset);
     }
-    context_leave(&visit);
+    context_leave(&guard);
     return is_idle;
 }
 
@@ -67,8 +67,8 @@ static void try_under_lock(void)
             left = release;
             continue;
         }
-        if (release->sequel != NULL) {
-            release->sequel->run(release->sequel);
+        if (release->callback != NULL) {
+            release->callback->run(release->callback);
         }
         free(release);
     }
@@ -88,7 +88,7 @@ void release_try(void)
 bool release_await_own(void)
 {
     bool had_any = pending != NULL;
-    for (int i = 0; release_try(), pending != NULL && i < RELEASE_PATIENCE_MS / 2; i++) {
+    for (int i = 0; release_try(), pending != NULL && i < RELEASE_TIMEOUT_MS / 2; i++) {
         usleep(FIRST_PAUSE_US);
     }
     return had_any;
@@ -146,19 +146,20 @@ static void release_later(struct gpu_mapping *mapping, struct release wanted)
             start_thread();
         }
         pthread_mutex_unlock(&lock);
-    } else if (wanted.sequel != NULL) {
-        wanted.sequel->run(wanted.sequel);
+    } else if (wanted.callback != NULL) {
+        wanted.callback->run(wanted.callback);
     }
 }
 
-void gpu_unmap_then(struct gpu_mapping *mapping, struct gpu_sequel *sequel)
+void gpu_unmap_then(struct gpu_mapping *mapping, struct callback *callback)
 {
-    release_later(mapping, (struct release){.sequel = sequel});
+    release_later(mapping, (struct release){.callback = callback});
 }
 
 void gpu_free_then(struct gpu_mapping *allocated, const atomic_int *mappings,
-                   struct gpu_sequel *sequel)
+                   struct callback *callback)
 {
-    release_later(allocated,
-                  (struct release){.is_allocation = true, .mappings = mappings, .sequel = sequel});
+    release_later(
+        allocated,
+        (struct release){.is_allocation = true, .mappings = mappings, .callback = callback});
 }

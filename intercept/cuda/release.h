@@ -15,7 +15,7 @@ void release_try(void);
 bool release_await_own(void);
 
 enum {
-    RELEASE_PATIENCE_MS = 10000
+    RELEASE_TIMEOUT_MS = 10000
 };
 
 #endif

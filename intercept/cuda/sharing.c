@@ -1,8 +1,7 @@
 #include "intercept/cuda/sharing.h"
 
-#include "intercept/cuda/pinned.h"
-#include "intercept/cuda/transfer.h"
-
+#include "common/array.h"
+#include "intercept/cuda/context.h"
 #include <string.h>
 
 enum {
@@ -70,8 +69,8 @@ struct gpu_allocation gpu_allocation_at(const void *address)
 
 char *gpu_allocate_spare(struct memory near, size_t size)
 {
-    struct context_visit visit;
-    if (!context_enter(near.context, &visit)) {
+    struct context_guard guard;
+    if (!context_enter(near.context, &guard)) {
         return NULL;
     }
     size_t available = 0;
@@ -80,47 +79,6 @@ char *gpu_allocate_spare(struct memory near, size_t size)
     bool is_made = driver.cuMemGetInfo(&available, &total) == CUDA_SUCCESS &&
                    available / SPARE_FACTOR >= size &&
                    driver.cuMemAlloc(&memory, size) == CUDA_SUCCESS;
-    context_leave(&visit);
+    context_leave(&guard);
     return is_made ? (char *)memory : NULL;
-}
-
-bool gpu_pin(struct gpu_pinning *pinning, struct memory near)
-{
-    /* A record without a handle outlives a reset, and so proves nothing. */
-    if (near.context && near.context->handle && pinning->owner == near.context) {
-        return true;
-    }
-    if (gpu_classify(pinning->start).kind == MEMORY_PINNED) {
-        return true;
-    }
-    struct context_visit visit;
-    if (pinning->is_refused || !near.context || !context_enter(near.context, &visit)) {
-        return false;
-    }
-    pthread_mutex_lock(&lock);
-    if (gpu_classify(pinning->start).kind != MEMORY_PINNED) {
-        pinning->is_refused = !pinned_register(pinning->start, pinning->size);
-        pinning->owner = pinning->is_refused ? NULL : visit.context;
-    }
-    pthread_mutex_unlock(&lock);
-    context_leave(&visit);
-    return !pinning->is_refused;
-}
-
-bool gpu_signal(struct gpu_batch *batch, struct memory memory, _Atomic uint32_t *word,
-                uint32_t value)
-{
-    struct context_visit visit;
-    struct gpu_lane *lane = lane_enter(batch, memory, &visit);
-    if (!lane) {
-        return false;
-    }
-    /* After a kernel the word would be set even if that had been cancelled. */
-    const struct lane_stream *stream = &lane->streams[ENGINE_COPY];
-    bool is_queued =
-        !batch->failed && !lane->streams[ENGINE_COMPUTE].busy &&
-        visit.context->kernels_reach_pinned && stream->busy &&
-        driver.cuStreamWriteValue32(stream->handle, (CUdeviceptr)word, value, 0) == CUDA_SUCCESS;
-    context_leave(&visit);
-    return is_queued;
 }

@@ -113,7 +113,7 @@ static int offer_with(struct storage *storage, int flags)
 }
 
 /* Without O_DIRECT there may be only the compatibility mode, which `auto` does not want. */
-static void offer(struct storage *storage)
+static void export(struct storage *storage)
 {
     int error = offer_with(storage, O_DIRECT);
     if (error != CUFILE_OK && settings.gpudirect == GPUDIRECT_ON) {
@@ -149,16 +149,16 @@ bool storage_serves(struct storage *storage, struct memory memory)
         cufile_hold();
         storage->holds_cufile = true;
     }
-    struct context_visit visit;
-    if (!cufile_enter(memory.context, &visit)) {
+    struct context_guard guard;
+    if (!cufile_enter(memory.context, &guard)) {
         pthread_mutex_unlock(&storage->offering);
         return false;
     }
     if (!storage->handle && !storage->is_given_up) {
-        offer(storage);
+        export(storage);
     }
     pthread_mutex_unlock(&storage->offering);
-    cufile_leave(&visit);
+    cufile_leave(&guard);
     return !storage->is_given_up;
 }
 
@@ -189,10 +189,10 @@ static uint64_t call_cufile(struct storage *storage, const struct storage_move *
 uint64_t storage_move(struct storage *storage, const struct storage_move *move)
 {
     uint64_t done = 0;
-    struct context_visit visit;
-    while (done < move->bytes && cufile_enter(move->memory.context, &visit)) {
+    struct context_guard guard;
+    while (done < move->bytes && cufile_enter(move->memory.context, &guard)) {
         uint64_t moved = call_cufile(storage, move, done);
-        cufile_leave(&visit);
+        cufile_leave(&guard);
         if (moved == 0) {
             break;
         }

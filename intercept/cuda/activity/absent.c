@@ -15,10 +15,6 @@ void activity_finish(void)
 {
 }
 
-void activity_notice_driver(void)
-{
-}
-
 bool activity_program_is_busy(struct gpu_context *context)
 {
     (void)context;

@@ -60,7 +60,8 @@ static void attach(void)
     }
 }
 
-void activity_notice_driver(void)
+/* Quick unless CUPTI is still to be started. */
+static void notice_driver(void)
 {
     if (state == AWAITING_DRIVER && driver_is_loaded() &&
         change_state(AWAITING_DRIVER, ATTACHING)) {
@@ -92,7 +93,7 @@ static void give_way_to_profiler(void)
 /* Its place is beside the layer. `mpiferry run` has already preloaded it. */
 static void connect_hooks(void)
 {
-    static const struct hooks hooks = {.driver_starts = activity_notice_driver,
+    static const struct hooks hooks = {.driver_starts = notice_driver,
                                        .profiler_arrives = give_way_to_profiler,
                                        .push_range = trace_range_push,
                                        .pop_range = trace_range_pop};
@@ -122,18 +123,19 @@ void activity_start(void)
         pthread_atfork(NULL, NULL, forget_in_child);
         state = AWAITING_DRIVER;
         connect_hooks();
-        activity_notice_driver();
+        gpu_before_classifying(notice_driver);
+        notice_driver();
     }
 }
 
 bool activity_program_is_busy(struct gpu_context *context)
 {
-    return state == ATTACHED && pending_has_unfinished_work(context);
+    return state == ATTACHED && context && pending_has_unfinished_work(context);
 }
 
 uint64_t activity_number_of_stream(struct gpu_context *context, void *stream, uint64_t otherwise)
 {
-    activity_notice_driver();
+    notice_driver();
     uint32_t number;
     bool is_known = state == ATTACHED &&
                     cupti.cuptiGetStreamIdEx(context->handle, stream, 0, &number) == CUPTI_SUCCESS;

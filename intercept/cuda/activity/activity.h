@@ -8,9 +8,7 @@
 void activity_start(void);
 void activity_finish(void);
 
-/* The program has loaded the driver. Quick unless CUPTI is still to be started. */
-void activity_notice_driver(void);
-
+/* Whether work that the program queued there is known to be unfinished. */
 bool activity_program_is_busy(struct gpu_context *context);
 
 /* The number under which the work of a CUstream is recorded, or else `otherwise`. */

@@ -81,14 +81,14 @@ static bool is_busy(CUstream stream)
 
 bool pending_has_unfinished_work(struct gpu_context *context)
 {
-    struct context_visit visit;
-    if (count == 0 || !context_enter(context, &visit)) {
+    struct context_guard guard;
+    if (count == 0 || !context_enter(context, &guard)) {
         return false;
     }
     bool found = false;
     pthread_mutex_lock(&lock);
     for (size_t i = count; captures == 0 && !found && i-- > 0;) {
-        if (is_within_reach(&streams[i], visit.context->id)) {
+        if (is_within_reach(&streams[i], guard.context->id)) {
             found = is_busy(streams[i].stream);
             if (!found) {
                 streams[i] = streams[--count];
@@ -96,6 +96,6 @@ bool pending_has_unfinished_work(struct gpu_context *context)
         }
     }
     pthread_mutex_unlock(&lock);
-    context_leave(&visit);
+    context_leave(&guard);
     return found;
 }

@@ -5,26 +5,26 @@
 
 static void check_draw(char *device, char *expected, char *found)
 {
-    struct drawn drawn = draw_stretch();
+    struct drawn drawn = draw_slice();
     int64_t base = REACH + (draw_between(0, 3) ? 0 : draw_between(-1, 0));
     size_t offset = draw_between(0, 3) ? 0 : (size_t)draw_between(1, 16);
-    size_t bytes = drawn.stretch.bytes;
-    drawn.stretch.base = device + base;
-    struct bounce *bounce = gpu_bounce_take(gpu_classify(device), offset + bytes + 1);
+    size_t bytes = drawn.slice.bytes;
+    drawn.slice.base = device + base;
+    struct bounce *bounce = bounce_take(gpu_classify(device), offset + bytes + 1);
     char *packed = bounce->bytes + offset;
     memset(bounce->bytes, 77, offset + bytes + 1);
-    EXPECT(move(&drawn.stretch, bounce, offset, false));
+    EXPECT(move(&drawn.slice, bounce, offset, false));
     EXPECT(packed[bytes] == 77 && (!offset || packed[-1] == 77));
     for (size_t i = 0; i < bytes; i++) {
         char *byte = &expected[base + drawn_offset(&drawn, i)];
         EXPECT_EQUAL(packed[i], *byte);
         *byte = packed[i] = (char)(packed[i] * 5 + 1);
     }
-    EXPECT(move(&drawn.stretch, bounce, offset, true));
-    EXPECT(move(&(struct stretch){.base = device, .bytes = (size_t)2 * REACH},
-                &(struct bounce){found, (size_t)2 * REACH, false, false}, 0, false));
+    EXPECT(move(&drawn.slice, bounce, offset, true));
+    EXPECT(move(&(struct slice){.base = device, .bytes = (size_t)2 * REACH},
+                &(struct bounce){found, (size_t)2 * REACH, false}, 0, false));
     EXPECT(memcmp(found, expected, (size_t)2 * REACH) == 0);
-    gpu_bounce_give(bounce);
+    bounce_give(bounce);
     drawn_free(&drawn);
 }
 
@@ -103,8 +103,8 @@ static void small_uploads_are_2d_copies(void)
     EXPECT_EQUAL(sim_calls("cuStreamSynchronize"), 2 * COUNT_OF(sizes));
     EXPECT_EQUAL(sim_calls("cuStreamCreateWithPriority"), 1);
     EXPECT_EQUAL(sim_calls("cuEventRecord") + sim_calls("cuModuleLoadData"), 0);
-    EXPECT_EQUAL(gpu_totals().copies, 2 * COUNT_OF(sizes));
-    EXPECT_EQUAL(gpu_totals().uploaded, 1 + 2 + 3 + 8 + 31 + 32 + 511 + 513 + 8192 + 32 * KIB - 1);
+    EXPECT_EQUAL(copy_totals().copies, 2 * COUNT_OF(sizes));
+    EXPECT_EQUAL(copy_totals().uploaded, 1 + 2 + 3 + 8 + 31 + 32 + 511 + 513 + 8192 + 32 * KIB - 1);
 }
 
 static uint64_t queued_operations(void)
@@ -125,9 +125,9 @@ static void each_face_of_a_cube_takes_one_operation(void)
         for (int axis = 0; axis < 3; axis++, stride *= 130) {
             face = layout_repeat(&builder, face, axis == thin ? 1 : 128, stride);
         }
-        struct stretch stretch = bytes_at(cube, (size_t)128 * 128 * 8);
-        EXPECT(layout_finish(&builder, face, stride, 0, &stretch.layout));
-        expect_round_trip(stretch);
+        struct slice slice = bytes_at(cube, (size_t)128 * 128 * 8);
+        EXPECT(layout_finish(&builder, face, stride, 0, &slice.layout));
+        expect_round_trip(slice);
         EXPECT_EQUAL(queued_operations(), 2 * (thin + 1) + 1); /* once, the launches' state */
         EXPECT_EQUAL(sim_calls("cuLaunchKernel"), 2);
     }
@@ -137,8 +137,8 @@ static void launches_do_not_grow_with_the_pieces(void)
 {
     use_primary_context(0);
     char *device = new_device_bytes(32 * (size_t)60000);
-    struct stretch few = scattered(device, 100);
-    struct stretch many = scattered(device, 60000);
+    struct slice few = scattered(device, 100);
+    struct slice many = scattered(device, 60000);
     expect_round_trip(few);
     EXPECT_EQUAL(queued_operations(), 4); /* with the uploads of the layout and the state */
     expect_round_trip(many);
@@ -150,29 +150,29 @@ static void launches_do_not_grow_with_the_pieces(void)
     EXPECT(before <= 11);
 }
 
-static void a_long_stretch_passes_the_relay_in_parts(void)
+static void a_long_slice_is_packed_in_parts(void)
 {
     settings.pinned_limit = 0;
     use_primary_context(0);
     struct layout_builder builder = {0};
-    struct stretch backwards = bytes_at(new_device_bytes(9 * MIB) + 9 * MIB - KIB, 9 * MIB);
+    struct slice backwards = bytes_at(new_device_bytes(9 * MIB) + 9 * MIB - KIB, 9 * MIB);
     EXPECT(layout_finish(&builder, layout_run(KIB), -(int64_t)KIB, 0, &backwards.layout));
     expect_round_trip(backwards);
-    EXPECT_EQUAL(sim_calls("cuLaunchKernel"), 4);
+    EXPECT_EQUAL(sim_calls("cuLaunchKernel"), 2 * 5);
 }
 
 static void a_spinning_kernel_delays_nothing(void)
 {
     use_primary_context(0);
-    struct stretch stretch = scattered(new_device_bytes(32 * KIB), 1000);
+    struct slice slice = scattered(new_device_bytes(32 * KIB), 1000);
     volatile uint32_t *stop = start_spinning(new_stream(CU_STREAM_NON_BLOCKING));
-    expect_round_trip(stretch);
+    expect_round_trip(slice);
     expect_round_trip(bytes_at(new_device_bytes(5 * MIB), 5 * MIB));
     EXPECT_EQUAL(sim_calls("cuModuleLoadData"), 1); /* the spinning kernel's */
     *stop = 1;
     while (sim_calls("cuLaunchKernel") == 1) {
         usleep(100 * 1000);
-        expect_round_trip(stretch);
+        expect_round_trip(slice);
     }
     EXPECT_EQUAL(sim_failed_calls(), 0);
 }
@@ -191,12 +191,12 @@ static void a_stream_capture_survives(void)
 {
     use_primary_context(0);
     gpu_start(true);
-    struct stretch stretch = scattered(new_device_bytes(32 * KIB), 1000);
+    struct slice slice = scattered(new_device_bytes(32 * KIB), 1000);
     CUstream stream = new_stream(CU_STREAM_DEFAULT);
     CUgraph graph;
     EXPECT_CUDA(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
-    expect_round_trip(stretch);
-    expect_round_trip(bytes_at(stretch.base, 100));
+    expect_round_trip(slice);
+    expect_round_trip(bytes_at(slice.base, 100));
     EXPECT_CUDA(cuStreamEndCapture(stream, &graph));
 }
 
@@ -220,13 +220,13 @@ static void each_failure_is_survived(void)
                                      "cuThreadExchangeStreamCaptureMode"};
     for (size_t i = 0; i < COUNT_OF(functions); i++) {
         CUcontext context = use_primary_context(0);
-        struct stretch whole = scattered(new_device_bytes(32 * KIB), 1000);
-        struct stretch start = bytes_at(whole.base, 8);
+        struct slice whole = scattered(new_device_bytes(32 * KIB), 1000);
+        struct slice start = bytes_at(whole.base, 8);
         char rule[64];
         snprintf(rule, sizeof rule, "%s:1", functions[i]);
         uint64_t failures = sim_failed_calls();
         sim_fail(rule);
-        struct bounce *bounce = gpu_bounce_take(gpu_classify(whole.base), (2 + i) * MIB);
+        struct bounce *bounce = bounce_take(gpu_classify(whole.base), (2 + i) * MIB);
         fill_with_noise(bounce->bytes, whole.bytes);
         if (move(&start, bounce, 8, true) && move(&whole, bounce, 0, true) &&
             move(&start, bounce, MIB, false)) {
@@ -245,13 +245,13 @@ static void each_failure_is_survived(void)
 static void a_failed_copy_fails_its_batch(void)
 {
     use_primary_context(0);
-    struct stretch stretch = bytes_at(new_device_bytes(KIB), KIB);
-    struct bounce *bounce = gpu_bounce_take(gpu_classify(stretch.base), KIB);
-    EXPECT(!move(&stretch, bounce, 1, false));
+    struct slice slice = bytes_at(new_device_bytes(KIB), KIB);
+    struct bounce *bounce = bounce_take(gpu_classify(slice.base), KIB);
+    EXPECT(!move(&slice, bounce, 1, false));
     sim_fail("cuMemcpyDtoHAsync:1,cuMemcpy2DAsync:1");
-    EXPECT(!move(&stretch, bounce, 0, false) && !move(&stretch, bounce, 0, true));
+    EXPECT(!move(&slice, bounce, 0, false) && !move(&slice, bounce, 0, true));
     sim_fail("cuStreamSynchronize:1");
-    EXPECT(!move(&stretch, bounce, 0, false) && move(&stretch, bounce, 0, false));
+    EXPECT(!move(&slice, bounce, 0, false) && move(&slice, bounce, 0, false));
 }
 
 int main(void)
@@ -263,7 +263,7 @@ int main(void)
     RUN_ALONE(small_uploads_are_2d_copies);
     RUN_ALONE(each_face_of_a_cube_takes_one_operation);
     RUN_ALONE(launches_do_not_grow_with_the_pieces);
-    RUN_ALONE(a_long_stretch_passes_the_relay_in_parts);
+    RUN_ALONE(a_long_slice_is_packed_in_parts);
     RUN_ALONE(a_spinning_kernel_delays_nothing);
     RUN_ALONE(an_early_load_serves_beside_a_spinning_kernel);
     RUN_ALONE(a_stream_capture_survives);

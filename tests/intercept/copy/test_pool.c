@@ -16,13 +16,13 @@ static size_t take_together(struct memory near, size_t count, size_t size)
     ARRAY_OF(struct bounce *) taken = {0};
     size_t pinned = 0;
     while (taken.count < count) {
-        struct bounce *bounce = gpu_bounce_take(near, size);
+        struct bounce *bounce = bounce_take(near, size);
         EXPECT(bounce->size >= size && (uintptr_t)bounce->bytes % 64 == 0);
         pinned += bounce->pinned;
         EXPECT(ARRAY_PUSH(&taken, bounce));
     }
     while (taken.count) {
-        gpu_bounce_give(taken.items[--taken.count]);
+        bounce_give(taken.items[--taken.count]);
     }
     free(taken.items);
     return pinned;
@@ -41,7 +41,7 @@ static void nothing_is_pinned_after_warm_up(void)
     }
     EXPECT_EQUAL(sim_calls("cuMemHostRegister"), warm);
     EXPECT_EQUAL(sim_calls("cuMemHostUnregister"), 0);
-    EXPECT_EQUAL(gpu_totals().pinned, sim_pinned_bytes());
+    EXPECT_EQUAL(copy_totals().pinned, sim_pinned_bytes());
     EXPECT(sim_pinned_bytes() <= 32 * MIB);
 }
 
@@ -56,7 +56,7 @@ static void one_size_makes_room_for_another_under_the_cap(void)
     char *device = new_device_bytes(8 * MIB);
     expect_round_trip(bytes_at(device, 8 * MIB - 3));
     struct layout_builder builder = {0};
-    struct stretch rows = bytes_at(device, 7 * MIB);
+    struct slice rows = bytes_at(device, 7 * MIB);
     EXPECT(layout_finish(&builder, layout_run(1000), 1001, 0, &rows.layout));
     expect_round_trip(rows);
     EXPECT_EQUAL(sim_failed_calls(), 0);
@@ -68,9 +68,9 @@ static void bounces_never_overlap(void)
     struct bounce *held[60] = {0};
     for (int draw = 0; draw < 20000; draw++) {
         size_t slot = (size_t)draw_between(0, COUNT_OF(held) - 1);
-        gpu_bounce_give(held[slot]);
+        bounce_give(held[slot]);
         size_t size = (size_t)draw_between(0, (int64_t)1 << draw_between(0, 20));
-        const struct bounce *taken = held[slot] = gpu_bounce_take(near, size);
+        const struct bounce *taken = held[slot] = bounce_take(near, size);
         EXPECT(taken->size >= size);
         for (size_t i = 0; i < COUNT_OF(held); i++) {
             EXPECT(i == slot || !held[i] || held[i]->bytes + held[i]->size <= taken->bytes ||
@@ -93,16 +93,16 @@ static void sizes_past_4_gib(void)
 {
     struct memory near = start_with_cap(8 * MIB);
     size_t offset = 4096 * MIB + 8;
-    struct stretch stretch = bytes_at(new_device_bytes(64 * KIB), 64 * KIB);
-    struct bounce *bounce = gpu_bounce_take(near, offset + stretch.bytes);
+    struct slice slice = bytes_at(new_device_bytes(64 * KIB), 64 * KIB);
+    struct bounce *bounce = bounce_take(near, offset + slice.bytes);
     if (!bounce) {
         puts("sizes past 4 GiB skipped: this machine grants no such allocation");
         exit(EXIT_SKIPPED);
     }
-    fill_with_noise(bounce->bytes + offset, stretch.bytes);
-    EXPECT(move(&stretch, bounce, offset, true) && move(&stretch, bounce, 0, false));
-    EXPECT(memcmp(bounce->bytes, bounce->bytes + offset, stretch.bytes) == 0);
-    EXPECT(gpu_bounce_take(near, SIZE_MAX - 1) == NULL);
+    fill_with_noise(bounce->bytes + offset, slice.bytes);
+    EXPECT(move(&slice, bounce, offset, true) && move(&slice, bounce, 0, false));
+    EXPECT(memcmp(bounce->bytes, bounce->bytes + offset, slice.bytes) == 0);
+    EXPECT(bounce_take(near, SIZE_MAX - 1) == NULL);
 }
 
 static char *in_pool;
@@ -116,7 +116,7 @@ static void the_pool_is_not_mapped(void)
 
 static void fork_leaves_the_pool_behind(void)
 {
-    in_pool = gpu_bounce_take(start_with_cap(8 * MIB), 1)->bytes;
+    in_pool = bounce_take(start_with_cap(8 * MIB), 1)->bytes;
     EXPECT(msync(in_pool, 1, MS_ASYNC) == 0);
     RUN_ALONE(the_pool_is_not_mapped);
 }

@@ -37,15 +37,15 @@ uint64_t __wrap_trace_clock(void)
 static void copies_lie_in_order_inside_their_batch(char *device, size_t count)
 {
     struct memory memory = gpu_classify(device);
-    struct bounce *bounce = gpu_bounce_take(memory, count * KIB);
-    struct gpu_batch batch = {0};
+    struct bounce *bounce = bounce_take(memory, count * KIB);
+    struct batch batch = {0};
     spans.count = 0;
     uint64_t time = trace_clock();
     for (size_t i = 0; i < count; i++) {
-        struct stretch stretch = bytes_at(device + i * KIB, i + 1);
-        (i % 2 ? gpu_upload : gpu_download)(&batch, memory, &stretch, bounce, i * KIB);
+        struct slice slice = bytes_at(device + i * KIB, i + 1);
+        start_move(&batch, &slice, bounce, i * KIB, i % 2);
     }
-    EXPECT(gpu_await(&batch));
+    EXPECT(batch_wait(&batch));
     EXPECT_EQUAL(spans.count, count);
     for (size_t i = 0; i < count; i++) {
         const struct trace_gpu_span *span = &spans.items[i];
@@ -55,7 +55,7 @@ static void copies_lie_in_order_inside_their_batch(char *device, size_t count)
         time = span->end;
     }
     EXPECT(time <= trace_clock());
-    gpu_bounce_give(bounce);
+    bounce_give(bounce);
 }
 
 int main(void)

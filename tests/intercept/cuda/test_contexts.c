@@ -78,31 +78,30 @@ static void pool_memory_uses_the_threads_own_context(void)
 #else
     EXPECT_CUDA(cuCtxCreate(&own, 0, 0));
 #endif
-    struct stretch stretch = bytes_at(new_pool_memory(KIB), KIB);
-    expect_round_trip(stretch);
+    struct slice slice = bytes_at(new_pool_memory(KIB), KIB);
+    expect_round_trip(slice);
     EXPECT(!primary_is_active(0));
     EXPECT_CUDA(cuCtxSetCurrent(NULL));
-    expect_round_trip(stretch);
+    expect_round_trip(slice);
     EXPECT_EQUAL(sim_contexts_made(1) + sim_failed_calls(), 0);
 }
 
 static void one_batch_spans_two_devices(void)
 {
-    struct stretch stretches[2];
+    struct slice slices[2];
     CUcontext last = NULL;
     for (int device = 0; device < 2; device++) {
         last = use_primary_context(device);
-        stretches[device] = scattered(new_device_bytes(32 * KIB), 1000);
+        slices[device] = scattered(new_device_bytes(32 * KIB), 1000);
     }
-    struct bounce *bounce = gpu_bounce_take(gpu_classify(stretches[0].base), 32000);
+    struct bounce *bounce = bounce_take(gpu_classify(slices[0].base), 32000);
     fill_with_noise(bounce->bytes, 16000);
     for (size_t down = 0; down < 2; down++) {
-        struct gpu_batch batch = {0};
+        struct batch batch = {0};
         for (size_t i = 0; i < 2; i++) {
-            (down ? gpu_download : gpu_upload)(&batch, gpu_classify(stretches[i].base),
-                                               &stretches[i], bounce, down * 16000 + i * 8000);
+            start_move(&batch, &slices[i], bounce, down * 16000 + i * 8000, !down);
         }
-        EXPECT(gpu_await(&batch));
+        EXPECT(batch_wait(&batch));
     }
     EXPECT(memcmp(bounce->bytes, bounce->bytes + 16000, 16000) == 0);
     EXPECT(current_context() == last);
@@ -113,12 +112,12 @@ static void one_batch_spans_two_devices(void)
 static void resets_are_survived(void)
 {
     use_primary_context(1);
-    struct stretch bystander = scattered(new_device_bytes(32 * KIB), 1000);
+    struct slice bystander = scattered(new_device_bytes(32 * KIB), 1000);
     for (int round = 0; round < 4; round++) {
         use_primary_context(0);
         char *device = new_device_bytes(32 * KIB);
         expect_round_trip(round % 2 ? bytes_at(device, 100) : scattered(device, 1000));
-        EXPECT_EQUAL(sim_pinned_bytes(), gpu_totals().pinned);
+        EXPECT_EQUAL(sim_pinned_bytes(), copy_totals().pinned);
         EXPECT_CUDA(cuDevicePrimaryCtxReset(0));
         if (round == 2) {
             expect_round_trip(bystander);

@@ -23,26 +23,26 @@ static bool check_piece(char *address, uint64_t at, uint64_t bytes, void *argume
 
 static void check_against_model(struct drawn *drawn)
 {
-    struct stretch *stretch = &drawn->stretch;
-    stretch->base = memory + REACH;
+    struct slice *slice = &drawn->slice;
+    slice->base = memory + REACH;
     int64_t lower;
     int64_t upper;
-    EXPECT(layout_bounds(stretch, &lower, &upper));
-    layout_pack(stretch, packed);
-    for (uint64_t i = 0; i < stretch->bytes; i++) {
+    EXPECT(layout_bounds(slice, &lower, &upper));
+    layout_pack(slice, packed);
+    for (uint64_t i = 0; i < slice->bytes; i++) {
         int64_t offset = drawn_offset(drawn, i);
         EXPECT(lower <= offset && offset < upper);
         EXPECT_EQUAL(packed[i], memory[REACH + offset]);
     }
-    fill_with_noise(packed, stretch->bytes);
-    for (uint64_t i = 0; i < stretch->bytes; i++) {
+    fill_with_noise(packed, slice->bytes);
+    for (uint64_t i = 0; i < slice->bytes; i++) {
         expected[REACH + drawn_offset(drawn, i)] = packed[i];
     }
-    layout_unpack(stretch, packed);
+    layout_unpack(slice, packed);
     EXPECT(memcmp(memory, expected, sizeof memory) == 0);
     struct progress progress = {drawn, 0};
-    EXPECT(layout_visit_pieces(stretch, check_piece, &progress));
-    EXPECT_EQUAL(progress.bytes, stretch->bytes);
+    EXPECT(layout_visit_pieces(slice, check_piece, &progress));
+    EXPECT_EQUAL(progress.bytes, slice->bytes);
 }
 
 static void draws_match_the_model_also_when_rebuilt(void)
@@ -50,13 +50,13 @@ static void draws_match_the_model_also_when_rebuilt(void)
     fill_with_noise(memory, sizeof memory);
     memcpy(expected, memory, sizeof memory);
     for (int draw = 0; draw < 3000; draw++) {
-        struct drawn drawn = draw_stretch();
-        struct layout *original = drawn.stretch.layout;
+        struct drawn drawn = draw_slice();
+        struct layout *original = drawn.slice.layout;
         if (original && draw % 2) {
             size_t size;
             const void *bytes = layout_serialise(original, &size);
-            drawn.stretch.layout = layout_rebuild(bytes, size);
-            EXPECT(drawn.stretch.layout != NULL);
+            drawn.slice.layout = layout_rebuild(bytes, size);
+            EXPECT(drawn.slice.layout != NULL);
             layout_release(original);
         }
         check_against_model(&drawn);
@@ -77,14 +77,13 @@ static void damage_cannot_escape_the_bounds(void)
 {
     int refused = 0;
     for (int draw = 0; draw < 300; draw++) {
-        struct drawn drawn = draw_stretch();
+        struct drawn drawn = draw_slice();
         size_t size = 0;
-        const void *bytes =
-            drawn.stretch.layout ? layout_serialise(drawn.stretch.layout, &size) : NULL;
+        const void *bytes = drawn.slice.layout ? layout_serialise(drawn.slice.layout, &size) : NULL;
         if (bytes && size <= sizeof packed) {
             memcpy(packed, bytes, size);
             packed[draw_between(0, (int64_t)size - 1)] = (char)draw_between(0, 255);
-            struct stretch damaged = {NULL, layout_rebuild(packed, size), 0, 5000};
+            struct slice damaged = {NULL, layout_rebuild(packed, size), 0, 5000};
             int64_t bounds[2];
             if (damaged.layout && layout_bounds(&damaged, &bounds[0], &bounds[1])) {
                 layout_visit_pieces(&damaged, check_inside, bounds);

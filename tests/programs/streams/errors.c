@@ -161,13 +161,18 @@ CASE_ON_REQUEST(an_exchange_with_oneself_fails_or_is_right)
         return;
     }
     MPIX_Stream_comm_create(MPI_COMM_WORLD, line.stream, &line.comm);
-    MPI_Request requests[2];
+    MPI_Request requests[2] = {MPI_REQUEST_NULL, MPI_REQUEST_NULL};
     bool has_worked =
         MPIX_Isend_enqueue(out.data, 1000, MPI_BYTE, 0, 0, line.comm, &requests[0]) == 0 &&
         MPIX_Irecv_enqueue(in.data, 1000, MPI_BYTE, 0, 0, line.comm, &requests[1]) == 0 &&
         MPIX_Waitall_enqueue(2, requests, MPI_STATUSES_IGNORE) == 0;
     line_await(line);
     CHECK_EQUAL(times_raised, !has_worked);
+    for (int i = 0; i < 2; i++) {
+        if (requests[i] != MPI_REQUEST_NULL) {
+            MPI_Request_free(&requests[i]);
+        }
+    }
     if (has_worked) {
         buffer_expect(in, 0, 1000, 1);
     }

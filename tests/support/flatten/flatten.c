@@ -1,6 +1,6 @@
 /* The layer's view of datatypes, against the MPI's own packing. Linked with that code; no preload.
  */
-#include "intercept/stage/datatype.h"
+#include "intercept/core/datatype.h"
 #include "tests/programs/support/cases.h"
 #include "tests/programs/support/random_type.h"
 #include "tests/support/flatten/wild_type.h"
@@ -45,8 +45,8 @@ static void check_packing(MPI_Datatype type, int count)
     random_bytes((uint64_t)bytes, memory, (size_t)span.size);
     char *expected = pack_by_mpi(memory - span.first, count, type, bytes);
     char *found = malloc((size_t)bytes + 1);
-    struct stretch stretch = datatype_stretch(held, memory - span.first, 0, (uint64_t)bytes);
-    layout_pack(&stretch, found);
+    struct slice slice = datatype_slice(held, memory - span.first, 0, (uint64_t)bytes);
+    layout_pack(&slice, found);
     CHECK(memcmp(found, expected, (size_t)bytes) == 0);
     check_packed_type(held, expected, count);
     datatype_release(held);
@@ -106,17 +106,17 @@ CASE(absolute_addresses_and_signature)
 {
     static double number = 1.5;
     static short small[3] = {1, 2, 3};
-    MPI_Aint places[2];
-    MPI_Get_address(small, &places[0]);
-    MPI_Get_address(&number, &places[1]);
+    MPI_Aint local_ranks[2];
+    MPI_Get_address(small, &local_ranks[0]);
+    MPI_Get_address(&number, &local_ranks[1]);
     MPI_Datatype type;
-    MPI_Type_create_struct(2, (int[]){3, 1}, places, (MPI_Datatype[]){MPI_SHORT, MPI_DOUBLE},
+    MPI_Type_create_struct(2, (int[]){3, 1}, local_ranks, (MPI_Datatype[]){MPI_SHORT, MPI_DOUBLE},
                            &type);
     struct datatype *held = hold(committed(type));
     CHECK(held->element == MPI_DATATYPE_NULL && !held->predefined);
     char packed[14];
-    struct stretch stretch = datatype_stretch(held, MPI_BOTTOM, 0, sizeof packed);
-    layout_pack(&stretch, packed);
+    struct slice slice = datatype_slice(held, MPI_BOTTOM, 0, sizeof packed);
+    layout_pack(&slice, packed);
     CHECK(memcmp(packed, small, 6) == 0 && memcmp(packed + 6, (char *)&number, 8) == 0);
     MPI_Status status;
     int elements;

@@ -3,7 +3,7 @@
 #define TESTS_SUPPORT_UNIT_GPU_SUPPORT_H
 
 #include "common/settings.h"
-#include "intercept/cuda/gpu.h"
+#include "intercept/copy/copy.h"
 #include "tests/sim/expect_cuda.h"
 #include "tests/support/unit/random_layout.h"
 
@@ -32,44 +32,55 @@ static inline char *new_device_bytes(size_t size)
     return (char *)new_device_memory(size);
 }
 
-static inline bool move(const struct stretch *stretch, struct bounce *bounce, size_t offset,
+static inline struct region region_of(struct slice slice)
+{
+    return (struct region){.slice = slice, .memory = gpu_classify(slice.base)};
+}
+
+static inline void start_move(struct batch *batch, const struct slice *slice, struct bounce *bounce,
+                              size_t offset, bool upload)
+{
+    struct region host = region_part(region_of_bounce(bounce), offset, slice->bytes);
+    copy_start(batch, upload ? region_of(*slice) : host, upload ? host : region_of(*slice));
+}
+
+static inline bool move(const struct slice *slice, struct bounce *bounce, size_t offset,
                         bool upload)
 {
-    struct gpu_batch batch = {0};
-    (upload ? gpu_upload : gpu_download)(&batch, gpu_classify(stretch->base), stretch, bounce,
-                                         offset);
-    return gpu_await(&batch);
+    struct batch batch = {0};
+    start_move(&batch, slice, bounce, offset, upload);
+    return batch_wait(&batch);
 }
 
 /* Uploads noise and downloads it again. */
-static inline void expect_round_trip(struct stretch stretch)
+static inline void expect_round_trip(struct slice slice)
 {
-    struct memory memory = gpu_classify(stretch.base);
-    struct bounce *out = gpu_bounce_take(memory, stretch.bytes);
-    struct bounce *back = gpu_bounce_take(memory, stretch.bytes);
-    fill_with_noise(out->bytes, stretch.bytes);
-    EXPECT(move(&stretch, out, 0, true) && move(&stretch, back, 0, false));
-    EXPECT(memcmp(out->bytes, back->bytes, stretch.bytes) == 0);
-    gpu_bounce_give(back);
-    gpu_bounce_give(out);
+    struct memory memory = gpu_classify(slice.base);
+    struct bounce *out = bounce_take(memory, slice.bytes);
+    struct bounce *back = bounce_take(memory, slice.bytes);
+    fill_with_noise(out->bytes, slice.bytes);
+    EXPECT(move(&slice, out, 0, true) && move(&slice, back, 0, false));
+    EXPECT(memcmp(out->bytes, back->bytes, slice.bytes) == 0);
+    bounce_give(back);
+    bounce_give(out);
 }
 
-static inline struct stretch bytes_at(void *base, size_t bytes)
+static inline struct slice bytes_at(void *base, size_t bytes)
 {
-    return (struct stretch){.base = base, .bytes = bytes};
+    return (struct slice){.base = base, .bytes = bytes};
 }
 
 /* Runs of 8 bytes at uneven distances, within 32 bytes each. Only the kernel suits them. */
-static inline struct stretch scattered(void *base, int64_t pieces)
+static inline struct slice scattered(void *base, int64_t pieces)
 {
     struct layout_builder builder = {0};
     struct layout_list list = {0};
     for (int64_t i = 0; i < pieces; i++) {
         layout_append(&builder, &list, layout_shift(layout_run(8), i * 32 + i % 2 * 8));
     }
-    struct stretch stretch = bytes_at(base, (size_t)pieces * 8);
-    EXPECT(layout_finish(&builder, layout_join(&builder, &list), pieces * 32, 0, &stretch.layout));
-    return stretch;
+    struct slice slice = bytes_at(base, (size_t)pieces * 8);
+    EXPECT(layout_finish(&builder, layout_join(&builder, &list), pieces * 32, 0, &slice.layout));
+    return slice;
 }
 
 #endif

@@ -3,7 +3,7 @@
 #define TESTS_SUPPORT_UNIT_RANDOM_LAYOUT_H
 
 #include "common/map.h"
-#include "intercept/cuda/layout/builder.h"
+#include "intercept/layout/builder.h"
 #include "tests/support/unit/expect.h"
 
 /* No drawn stretch reaches further from its base, or has more bytes. */
@@ -21,7 +21,7 @@ struct model {
 struct drawn {
     struct model model;
     int64_t extent;
-    struct stretch stretch; /* lacks its base */
+    struct slice slice; /* lacks its base */
 };
 
 static inline int64_t draw_between(int64_t lowest, int64_t highest)
@@ -87,23 +87,23 @@ static inline struct model draw_model(struct layout_builder *builder, int64_t un
 
 static inline void drawn_free(struct drawn *drawn)
 {
-    layout_release(drawn->stretch.layout);
+    layout_release(drawn->slice.layout);
     free(drawn->model.offsets.items);
 }
 
-static inline struct drawn draw_stretch(void)
+static inline struct drawn draw_slice(void)
 {
     for (;;) {
         struct layout_builder builder = {0};
         int64_t unit = (int64_t)1 << draw_between(0, 4);
         struct drawn drawn = {.model = draw_model(&builder, unit, (int)draw_between(0, 4))};
         drawn.extent = draw_stride(&drawn.model, unit);
-        EXPECT(layout_finish(&builder, drawn.model.part, drawn.extent, 0, &drawn.stretch.layout));
+        EXPECT(layout_finish(&builder, drawn.model.part, drawn.extent, 0, &drawn.slice.layout));
         int64_t count = draw_between(1, 5);
         int64_t total = count * (int64_t)drawn.model.offsets.count;
         int64_t first = draw_between(0, 1) ? 0 : draw_between(0, total - 1);
-        drawn.stretch.first = (uint64_t)first;
-        drawn.stretch.bytes =
+        drawn.slice.first = (uint64_t)first;
+        drawn.slice.bytes =
             (uint64_t)(draw_between(0, 1) ? total - first : draw_between(0, total - first));
         if (count * labs(drawn.extent) + labs(drawn.model.lower) + labs(drawn.model.upper) <
             REACH) {
@@ -116,7 +116,7 @@ static inline struct drawn draw_stretch(void)
 /* Where the model puts byte `index` of the stretch. */
 static inline int64_t drawn_offset(const struct drawn *drawn, uint64_t index)
 {
-    uint64_t position = drawn->stretch.first + index;
+    uint64_t position = drawn->slice.first + index;
     size_t size = drawn->model.offsets.count;
     return (int64_t)(position / size) * drawn->extent + drawn->model.offsets.items[position % size];
 }

@@ -1,0 +1,13 @@
+/* A wait that keeps the progress engine running. */
+#ifndef INTERCEPT_CALLS_POLLING_WAIT_H
+#define INTERCEPT_CALLS_POLLING_WAIT_H
+
+#include "intercept/calls/completion.h"
+
+/* In place of call_invoke. */
+int invoke_polling(struct completion_call *completion);
+
+/* The same for an MPI_Waitsome of the layer's own making. */
+int wait_for_some(struct completion_call *some);
+
+#endif

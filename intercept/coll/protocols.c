@@ -1,0 +1,36 @@
+#include "intercept/coll/protocols.h"
+
+#include "intercept/core/layer.h"
+
+static const struct protocol *const protocols[] = {
+    &shared_collective,
+    NULL,
+};
+
+void collective_begin(struct collective_query *asked)
+{
+    if (!asked->has_begun) {
+        asked->has_begun = true;
+        asked->events = asked->plan->operation.events;
+        asked->plan->operation.events = (struct events){0};
+        events_begin(&asked->events, true);
+    }
+}
+
+int collective_run(struct plan *plan, struct collective_call *collective)
+{
+    struct collective_query asked = {
+        plan_query(plan, &collective->call, -1), plan, collective, false, {0}};
+    if (!layer.has_local_peers) {
+        asked.query.obstacle = layer.no_short_cuts;
+    }
+    int error = protocol_select(protocols, &asked.query);
+    if (error == PROTOCOL_DECLINED) {
+        error = plan_run(plan, &collective->call);
+    }
+    if (asked.has_begun) {
+        struct outcome outcome = outcome_of(NULL, error, true, false);
+        events_end(&asked.events, true, &outcome);
+    }
+    return error;
+}

@@ -1,0 +1,25 @@
+/* The protocols of collectives. All ranks of a call must come to the same choice. */
+#ifndef INTERCEPT_COLL_PROTOCOLS_H
+#define INTERCEPT_COLL_PROTOCOLS_H
+
+#include "intercept/coll/collective_call.h"
+#include "intercept/core/plan.h"
+
+struct collective_query {
+    struct query query;
+    struct plan *plan;
+    struct collective_call *collective;
+    bool has_begun;
+    struct events events;
+};
+
+/* Before a protocol first waits for other ranks, which the trace must have inside the collective.
+ */
+void collective_begin(struct collective_query *asked);
+
+extern const struct protocol shared_collective;
+
+/* As plan_run, for any plan of a collective that has been entered. */
+int collective_run(struct plan *plan, struct collective_call *collective);
+
+#endif

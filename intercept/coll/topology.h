@@ -1,0 +1,19 @@
+/* The neighbours of a rank in a communicator with a topology. */
+#ifndef INTERCEPT_COLL_TOPOLOGY_H
+#define INTERCEPT_COLL_TOPOLOGY_H
+
+#include "intercept/mpi/library.h"
+
+#include <stdbool.h>
+
+struct neighbours {
+    int sources;
+    int destinations;
+    bool *absent; /* whether each source, then each destination, is MPI_PROC_NULL; may be null */
+};
+
+/* There are none without a topology. False if memory is short. */
+bool neighbours_find(MPI_Comm comm, int rank, struct neighbours *neighbours);
+void neighbours_clear(struct neighbours *neighbours);
+
+#endif

@@ -1,0 +1,222 @@
+#include "intercept/copy/lane.h"
+
+#include "common/log.h"
+#include "intercept/copy/launch.h"
+
+#include "common/invariant.h"
+#include <sched.h>
+#include <stdlib.h>
+
+static struct lane *take_lane(struct gpu_context *context)
+{
+    pthread_mutex_lock(&context->lock);
+    struct lane *lane = context->idle_lanes;
+    if (lane) {
+        context->idle_lanes = lane->next;
+    }
+    pthread_mutex_unlock(&context->lock);
+    lane = lane ? lane : calloc(1, sizeof *lane);
+    if (!lane) {
+        log_error("no memory to keep track of a CUDA stream");
+        return NULL;
+    }
+    lane->context = context;
+    return lane;
+}
+
+static void give_lane(struct lane *lane)
+{
+    while (lane->borrowed.count) {
+        bounce_give(lane->borrowed.items[--lane->borrowed.count]);
+    }
+    lane->row_count = 0;
+    launch_forget(lane);
+    struct gpu_context *context = lane->context;
+    pthread_mutex_lock(&context->lock);
+    lane->next = context->idle_lanes;
+    context->idle_lanes = lane;
+    pthread_mutex_unlock(&context->lock);
+}
+
+struct lane *lane_enter(struct batch *batch, struct memory memory, struct context_guard *guard)
+{
+    if (!context_enter(memory.context, guard)) {
+        batch->failed = true;
+        return NULL;
+    }
+    for (struct lane *lane = batch->lanes; lane; lane = lane->next) {
+        if (lane->context == guard->context) {
+            lane->joins = batch->joins;
+            return lane;
+        }
+    }
+    struct lane *lane = take_lane(guard->context);
+    if (!lane) {
+        context_leave(guard);
+        batch->failed = true;
+        return NULL;
+    }
+    lane->joins = batch->joins;
+    lane->next = batch->lanes;
+    batch->lanes = lane;
+    return lane;
+}
+
+/* At the highest priority, so that a pack kernel overtakes the program's queued blocks. */
+static CUstream create_stream(void)
+{
+    int lowest;
+    int highest;
+    CUstream stream;
+    bool created =
+        DRIVER_CALL(cuCtxGetStreamPriorityRange, &lowest, &highest) &&
+        DRIVER_CALL(cuStreamCreateWithPriority, &stream, CU_STREAM_NON_BLOCKING, highest);
+    return created ? stream : NULL;
+}
+
+CUstream lane_stream(struct lane *lane, enum engine engine)
+{
+    struct lane_stream *stream = &lane->streams[engine];
+    stream->handle = stream->handle ? stream->handle : create_stream();
+    return stream->handle;
+}
+
+CUstream lane_begin(struct lane *lane, enum engine engine)
+{
+    struct lane_stream *stream = &lane->streams[engine];
+    if (lane_stream(lane, engine) && !stream->is_joining) {
+        stream->busy = true;
+        timer_begin(&stream->timer, stream->handle);
+    }
+    return stream->handle;
+}
+
+void lane_end(struct lane *lane, enum engine engine, enum trace_gpu_work work, uint64_t bytes)
+{
+    struct lane_stream *stream = &lane->streams[engine];
+    if (lane->joins) {
+        stream->joined_bytes = (stream->is_joining ? stream->joined_bytes : 0) + bytes;
+        stream->joined_work = work;
+        stream->is_joining = true;
+    } else {
+        timer_end(&stream->timer, stream->handle, work, bytes);
+    }
+}
+
+void batch_end_joining(struct batch *batch)
+{
+    batch->joins = false;
+    for (struct lane *lane = batch->lanes; lane; lane = lane->next) {
+        lane->joins = false;
+        for (int engine = 0; engine < ENGINE_COUNT; engine++) {
+            struct lane_stream *stream = &lane->streams[engine];
+            struct context_guard guard;
+            if (stream->is_joining && stream->timer.begun && context_enter(lane->context, &guard)) {
+                lane_end(lane, engine, stream->joined_work, stream->joined_bytes);
+                context_leave(&guard);
+            }
+            stream->is_joining = false;
+        }
+    }
+}
+
+/* The kernels say themselves that they are done, so only their events need the stream. */
+static bool needs_stream(const struct lane *lane, enum engine engine)
+{
+    const struct lane_stream *stream = &lane->streams[engine];
+    return stream->busy &&
+           (engine == ENGINE_COPY || (!lane->launches.is_stalled && stream->timer.pending > 0));
+}
+
+static bool drain(struct lane *lane)
+{
+    struct context_guard guard;
+    if (!context_enter(lane->context, &guard)) {
+        return false;
+    }
+    bool drained = rows_flush(lane);
+    drained = launch_await(lane) && drained;
+
+    struct lane_stream *compute = &lane->streams[ENGINE_COMPUTE];
+    if (lane->launches.is_stalled || (drained && !needs_stream(lane, ENGINE_COMPUTE))) {
+        timer_report(&compute->timer, lane->context, false);
+        compute->busy = false;
+    }
+    for (int engine = 0; engine < ENGINE_COUNT; engine++) {
+        struct lane_stream *stream = &lane->streams[engine];
+        if (stream->busy) {
+            bool finished = DRIVER_CALL(cuStreamSynchronize, stream->handle);
+            timer_report(&stream->timer, lane->context, finished);
+            stream->busy = !finished;
+            drained = drained && finished;
+        }
+    }
+    context_leave(&guard);
+    return drained;
+}
+
+/* After a failed wait. The buffers are about to be reused, so no copy may still be running. */
+__attribute__((cold)) static void outlast_copies(struct lane *lane)
+{
+    if (!context_is_alive(lane->context) || drain(lane)) {
+        return;
+    }
+    driver_call_depth++;
+    for (int engine = 0; engine < ENGINE_COUNT; engine++) {
+        struct lane_stream *stream = &lane->streams[engine];
+        while (stream->busy && driver.cuStreamQuery(stream->handle) == CUDA_ERROR_NOT_READY) {
+            sched_yield();
+        }
+        timer_report(&stream->timer, lane->context, false);
+    }
+    driver_call_depth--;
+}
+
+bool batch_wait(struct batch *batch)
+{
+    INVARIANT(!batch->joins);
+    bool succeeded = !batch->failed;
+    while (batch->lanes) {
+        struct lane *lane = batch->lanes;
+        batch->lanes = lane->next;
+        if (!drain(lane)) {
+            succeeded = false;
+            outlast_copies(lane);
+        }
+        give_lane(lane);
+    }
+    while (batch->callbacks) {
+        struct callback *callback = batch->callbacks;
+        batch->callbacks = callback->next;
+        callback->run(callback);
+    }
+    batch->failed = false;
+    return succeeded;
+}
+
+/* A failure is left for the wait to meet again, and to outlast. */
+static bool is_busy(struct batch *batch, struct lane *lane)
+{
+    struct context_guard guard;
+    if (!context_enter(lane->context, &guard)) {
+        return false;
+    }
+    batch->failed |= !rows_flush(lane);
+    bool busy = launch_poll(lane) == BATCH_BUSY;
+    for (int engine = 0; engine < ENGINE_COUNT && !busy; engine++) {
+        busy = needs_stream(lane, engine) &&
+               driver.cuStreamQuery(lane->streams[engine].handle) == CUDA_ERROR_NOT_READY;
+    }
+    context_leave(&guard);
+    return busy;
+}
+
+enum batch_state batch_test(struct batch *batch)
+{
+    for (struct lane *lane = batch->lanes; lane; lane = lane->next) {
+        if (is_busy(batch, lane)) {
+            return BATCH_BUSY;
+        }
+    }
+    return batch_wait(batch) ? BATCH_DONE : BATCH_FAILED;
+}

@@ -1,0 +1,343 @@
+#include "intercept/core/comm.h"
+
+#include "common/map.h"
+#include "common/thread.h"
+#include "intercept/core/errors.h"
+#include "intercept/core/layer.h"
+#include "intercept/core/spawn_token.h"
+#include "trace/recorder.h"
+
+#include <stdlib.h>
+
+static int keyval = MPI_KEYVAL_INVALID;
+static MPI_Group job_group;
+static struct comm *world;
+static pthread_mutex_t adoption_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t count_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct map made_without_parent;
+static atomic_uint_fast64_t deletions;
+
+struct comm *comm_hold(struct comm *comm)
+{
+    if (comm != NULL) {
+        comm->holders++;
+    }
+    return comm;
+}
+
+void comm_release(struct comm *comm)
+{
+    if (comm != NULL && --comm->holders == 0) {
+        if (comm->cuda_stream != NULL) {
+            comm->cuda_stream->release(comm->cuda_stream);
+        }
+        map_clear(&comm->children);
+        free(comm->local_ranks);
+        free(comm);
+    }
+}
+
+static int on_deletion(MPI_Comm handle, int key, void *value, void *state)
+{
+    (void)handle, (void)key, (void)state;
+    struct comm *comm = value;
+    deletions++;
+    comm->handle = MPI_COMM_NULL;
+    comm_release(comm);
+    return MPI_SUCCESS;
+}
+
+int comm_copy_no_attribute(MPI_Comm handle, int key, void *state, void *in, void *out, int *copied)
+{
+    (void)handle, (void)key, (void)state, (void)in, (void)out;
+    *copied = 0;
+    return MPI_SUCCESS;
+}
+
+int comm_local_peer(const struct comm *comm, int peer)
+{
+    int local =
+        comm->local_ranks != NULL && peer >= 0 && peer < comm->peers ? comm->local_ranks[peer] : -1;
+    return local != layer.local_rank && layer.has_local_peers ? local : -1;
+}
+
+enum reach {
+    REACH_NOT_ASKED,
+    REACH_JOB,
+    REACH_JOBS_WITH_LAYER,
+    REACH_UNKNOWN_JOBS
+};
+
+static enum reach reach_of(struct comm *comm)
+{
+    if (comm->reach == REACH_NOT_ASKED) {
+        MPI_Group members;
+        MPI_Group others;
+        int count = 0;
+        pmpi.Comm_group(comm->handle, &members);
+        pmpi.Group_difference(members, job_group, &others);
+        pmpi.Group_size(others, &count);
+        pmpi.Group_free(&others);
+        pmpi.Group_free(&members);
+        comm->reach = count == 0                                    ? REACH_JOB
+                      : spawn_token_is_published(comm->spawn_token) ? REACH_JOBS_WITH_LAYER
+                                                                    : REACH_UNKNOWN_JOBS;
+    }
+    return comm->reach;
+}
+
+bool comm_is_within_job(struct comm *comm)
+{
+    return reach_of(comm) == REACH_JOB;
+}
+
+bool comm_has_layer_throughout(struct comm *comm)
+{
+    return reach_of(comm) != REACH_UNKNOWN_JOBS;
+}
+
+bool comm_holds_for_any(const struct comm *comm, bool condition)
+{
+    int holds = condition;
+    int error = pmpi.Allreduce(MPI_IN_PLACE, &holds, 1, MPI_INT, MPI_MAX, comm->handle);
+    return error != MPI_SUCCESS || holds;
+}
+
+bool comms_are_followed(void)
+{
+    return trace_is_on || layer.has_local_peers;
+}
+
+uint64_t comm_next_key(struct comm *counter, uint64_t stem)
+{
+    if (!comms_are_followed()) {
+        return 0;
+    }
+    struct map *counts = counter != NULL ? &counter->children : &made_without_parent;
+    layer_lock(&count_lock);
+    uintptr_t made = (uintptr_t)map_get(counts, stem) + 1;
+    map_put(counts, stem, (void *)made);
+    layer_unlock(&count_lock);
+    return hash_number(stem, made);
+}
+
+int32_t *group_job_ranks(MPI_Group group, int *count)
+{
+    pmpi.Group_size(group, count);
+    int32_t *ranks = calloc(2 * (size_t)*count + 1, sizeof *ranks);
+    if (ranks != NULL && *count > 0) {
+        int *own = ranks + *count;
+        for (int i = 0; i < *count; i++) {
+            own[i] = i;
+        }
+        pmpi.Group_translate_ranks(group, *count, own, job_group, ranks);
+    }
+    return ranks;
+}
+
+/* False if one of them is of another job. */
+static bool list_members(MPI_Comm handle, int (*group_of)(MPI_Comm, MPI_Group *),
+                         struct trace_members *members)
+{
+    MPI_Group group;
+    int count = 0;
+    group_of(handle, &group);
+    members->ranks = group_job_ranks(group, &count);
+    members->count = (uint32_t)count;
+    pmpi.Group_free(&group);
+    bool all_ours = members->ranks != NULL;
+    for (int i = 0; all_ours && i < count; i++) {
+        all_ours = members->ranks[i] != MPI_UNDEFINED;
+    }
+    return all_ours;
+}
+
+static uint64_t hash_members(struct trace_members members)
+{
+    return hash_bytes(0, members.ranks, members.count * sizeof *members.ranks);
+}
+
+static int compare_ranks(const void *a, const void *b)
+{
+    return *(const int32_t *)a - *(const int32_t *)b;
+}
+
+static int local_rank_of(int32_t job_rank)
+{
+    const int32_t *found = bsearch(&job_rank, layer.local_job_ranks, (size_t)layer.local_count,
+                                   sizeof job_rank, compare_ranks);
+    return found != NULL ? (int)(found - layer.local_job_ranks) : -1;
+}
+
+static bool find_local_ranks(struct comm *comm, struct trace_members peers)
+{
+    int16_t *local_ranks = calloc((size_t)peers.count + 1, sizeof *local_ranks);
+    if (local_ranks == NULL) {
+        return false;
+    }
+    bool has_others = false;
+    comm->is_all_on_node = !comm->is_inter;
+    for (uint32_t i = 0; i < peers.count; i++) {
+        local_ranks[i] = (int16_t)local_rank_of(peers.ranks[i]);
+        has_others |= local_ranks[i] >= 0 && local_ranks[i] != layer.local_rank;
+        comm->is_all_on_node &= local_ranks[i] >= 0;
+    }
+    comm->is_all_on_node &= has_others;
+    comm->local_ranks = has_others ? local_ranks : NULL;
+    if (!has_others) {
+        free(local_ranks);
+    }
+    return true;
+}
+
+/* False if memory is short, and the neighbours would count on what this rank lacks. */
+static bool identify(struct comm *comm, struct comm_origin origin)
+{
+    struct trace_members local = {0};
+    struct trace_members remote = {0};
+    bool is_ours = list_members(comm->handle, pmpi.Comm_group, &local) &&
+                   (!comm->is_inter || list_members(comm->handle, pmpi.Comm_remote_group, &remote));
+    bool is_sound = local.ranks != NULL && (remote.count == 0 || remote.ranks != NULL);
+    if (is_ours) {
+        /* A sum, since the two sides of an intercommunicator see its groups swapped. */
+        uint64_t members = hash_members(local) + hash_members(remote);
+        uint64_t stem = hash_number(origin.key, members);
+        comm->key = origin.is_numbered ? stem : comm_next_key(origin.counter, stem);
+        if (trace_is_on && !origin.is_nested) {
+            comm->trace_id = trace_define_comm(comm->key, origin.parent, local, remote);
+        }
+        comm->is_for_streams = origin.is_for_streams;
+        is_sound = !layer.has_local_peers || comm->is_for_streams ||
+                   find_local_ranks(comm, comm->is_inter ? remote : local);
+    }
+    free((void *)local.ranks);
+    free((void *)remote.ranks);
+    return is_sound || !layer.has_local_peers;
+}
+
+struct comm *comm_adopt(MPI_Comm handle, struct comm_origin origin, bool inner)
+{
+    struct comm *comm = malloc(sizeof *comm);
+    if (comm == NULL) {
+        return NULL;
+    }
+    *comm = (struct comm){
+        .handle = handle, .trace_id = TRACE_NO_ID, .holders = 1, .spawn_token = origin.spawn_token};
+    int is_inter = 0;
+    pmpi.Comm_test_inter(handle, &is_inter);
+    pmpi.Comm_rank(handle, &comm->rank);
+    pmpi.Comm_size(handle, &comm->size);
+    comm->is_inter = is_inter;
+    comm->peers = comm->size;
+    if (is_inter) {
+        pmpi.Comm_remote_size(handle, &comm->peers);
+    }
+    if (comms_are_followed() && !inner && !identify(comm, origin)) {
+        comm_release(comm);
+        return NULL;
+    }
+    pmpi.Comm_set_attr(handle, keyval, comm);
+    return comm;
+}
+
+static int look_up(MPI_Comm handle, struct comm **found)
+{
+    int is_set = 0;
+    int error = pmpi.Comm_get_attr(handle, keyval, found, &is_set);
+    if (error != MPI_SUCCESS || !is_set) {
+        *found = NULL;
+    }
+    return error;
+}
+
+static int find(MPI_Comm handle, struct comm **found)
+{
+    *found = handle == MPI_COMM_WORLD ? world : NULL;
+    if (*found != NULL || handle == MPI_COMM_NULL || handle == (MPI_Comm)0 || !layer.running) {
+        return MPI_SUCCESS;
+    }
+    int error = look_up(handle, found);
+    if (error != MPI_SUCCESS || *found != NULL) {
+        return error;
+    }
+    /* Its making was not seen, so its members cannot be sure of one name for it in the trace. */
+    layer_lock(&adoption_lock);
+    look_up(handle, found);
+    if (*found == NULL) {
+        *found = comm_adopt(handle, (struct comm_origin){.parent = TRACE_NO_ID}, true);
+    }
+    layer_unlock(&adoption_lock);
+    if (*found == NULL) {
+        error = error_out_of_memory();
+        pmpi.Comm_call_errhandler(handle, error);
+        return error;
+    }
+    return MPI_SUCCESS;
+}
+
+int comm_find(MPI_Comm handle, struct comm **found)
+{
+    int error = find(handle, found);
+    if (*found != NULL && (*found)->cuda_stream != NULL) {
+        (*found)->cuda_stream->catch_up((*found)->cuda_stream);
+    }
+    return error;
+}
+
+/* Asking the MPI would take its lock from the stream's thread. */
+int comm_find_at_once(MPI_Comm handle, struct comm **found)
+{
+    static THREAD_LOCAL struct {
+        MPI_Comm handle;
+        struct comm *comm;
+        uint64_t deletions;
+    } last;
+    uint64_t now = deletions;
+    if (last.comm != NULL && last.deletions == now && layer.running && last.handle == handle) {
+        *found = last.comm;
+        return MPI_SUCCESS;
+    }
+    int error = find(handle, found);
+    last.handle = handle;
+    last.comm = *found;
+    last.deletions = now;
+    return error;
+}
+
+static struct comm *adopt_predefined(MPI_Comm handle, uint64_t key, const char *name)
+{
+    struct comm *comm =
+        comm_adopt(handle, (struct comm_origin){.key = key, .parent = TRACE_NO_ID}, false);
+    if (comm != NULL && comm->trace_id != TRACE_NO_ID) {
+        trace_name_comm(comm->trace_id, name);
+    }
+    return comm;
+}
+
+void comm_start(MPI_Group everyone)
+{
+    if (keyval == MPI_KEYVAL_INVALID) {
+        pmpi.Comm_create_keyval(comm_copy_no_attribute, on_deletion, &keyval, NULL);
+    } else {
+        pmpi.Group_free(&job_group);
+    }
+    job_group = everyone;
+    if (layer.has_world && world == NULL) {
+        world = comm_hold(adopt_predefined(MPI_COMM_WORLD, 1, "MPI_COMM_WORLD"));
+        adopt_predefined(MPI_COMM_SELF, 2, "MPI_COMM_SELF");
+        MPI_Comm parents;
+        pmpi.Comm_get_parent(&parents);
+        if (parents != MPI_COMM_NULL) {
+            comm_adopt(parents, (struct comm_origin){.spawn_token = spawn_token_publish()}, true);
+        }
+    }
+}
+
+void comm_finish(void)
+{
+    comm_release(world);
+    world = NULL;
+    pmpi.Group_free(&job_group);
+    pmpi.Comm_free_keyval(&keyval);
+    map_clear(&made_without_parent);
+}

@@ -1,0 +1,95 @@
+/* What the layer knows of a communicator, cached on it. */
+#ifndef INTERCEPT_CORE_COMM_H
+#define INTERCEPT_CORE_COMM_H
+
+#include "common/map.h"
+#include "intercept/mpi/library.h"
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* How a communicator came to be. With its members, this tells it from all others. */
+struct comm_origin {
+    uint64_t key;
+    uint32_t parent;      /* its id in the trace */
+    bool is_for_streams;  /* so it may receive in calls that the layer does not see */
+    bool is_nested;       /* made by the MPI or a tool inside another call, so not recorded */
+    bool is_numbered;     /* its key is unique already */
+    struct comm *counter; /* the parent, if it counts those that are made alike */
+    uint64_t spawn_token;
+};
+
+/* The first member of the worker that serves a communicator's CUDA stream. */
+struct comm_stream {
+    /* Lets the MPI see the queued calls that the stream has passed. */
+    void (*catch_up)(struct comm_stream *stream);
+    void (*release)(struct comm_stream *stream);
+};
+
+struct comm {
+    MPI_Comm handle; /* MPI_COMM_NULL once the program has freed it */
+    int rank;
+    int size;
+    int peers; /* the size of the remote group if there is one, else `size` */
+    bool is_inter;
+    bool is_for_streams;
+    struct comm_stream *cuda_stream; /* held; may be null */
+    MPIX_Stream stream;
+    uint64_t key;
+    struct map children; /* how many have been made from each stem */
+    uint32_t trace_id;   /* TRACE_NO_ID if nothing is recorded or a member is of another job */
+    atomic_int holders;
+    /* Of the spawn whose parents and children its members all are, or 0; see spawn_token.h. */
+    uint64_t spawn_token;
+    atomic_int reach; /* private to comm.c */
+    /* Each peer's place on this node, or -1. Null if no other is here, or the communicator's making
+     * was not seen, or it has members of another job. */
+    int16_t *local_ranks;
+    bool is_all_on_node;
+    unsigned votes_to_skip; /* on a collective's short cut, since no rank had GPU buffers */
+    unsigned last_skip;
+};
+
+/* The place of a peer to which there may be short cuts, or -1. */
+int comm_local_peer(const struct comm *comm, int peer);
+
+/* Whether the makers of communicators must tell the layer of them. */
+bool comms_are_followed(void);
+
+/* Takes over the group of the job's ranks. It may be called again, with another handle of that. */
+void comm_start(MPI_Group everyone);
+void comm_finish(void);
+
+/* `*found` is null for a null handle, which is for the MPI to refuse. An error has been through its
+ * handler already. comm_find also lets the MPI see the calls that the communicator's stream has
+ * passed, which the caller's must not overtake. */
+int comm_find(MPI_Comm handle, struct comm **found);
+int comm_find_at_once(MPI_Comm handle, struct comm **found);
+
+/* Tells the layer of a new communicator. `inner`: its making was not seen. */
+struct comm *comm_adopt(MPI_Comm handle, struct comm_origin origin, bool inner);
+
+/* Keeps the record past the communicator's end. Null is allowed. */
+struct comm *comm_hold(struct comm *comm);
+void comm_release(struct comm *comm);
+
+/* Every member counts alike, which gives them all one key without a message. The count goes with
+ * `counter`, or with the job if that is null. */
+uint64_t comm_next_key(struct comm *counter, uint64_t stem);
+
+/* Of an intracommunicator. Neither sends a member anything, and all that have the layer get the
+ * same answer. The layer may communicate on the handle only if the second is true. */
+bool comm_is_within_job(struct comm *comm);
+bool comm_has_layer_throughout(struct comm *comm);
+
+/* Collective, on the program's own handle. Also true if the MPI fails. */
+bool comm_holds_for_any(const struct comm *comm, bool condition);
+
+/* MPI_COMM_NULL_COPY_FN, which in Open MPI is a symbol that the layer cannot link to. */
+int comm_copy_no_attribute(MPI_Comm handle, int key, void *state, void *in, void *out, int *copied);
+
+/* The ranks in the job of a group's members, to be freed; MPI_UNDEFINED for those of other jobs. */
+int32_t *group_job_ranks(MPI_Group group, int *count);
+
+#endif

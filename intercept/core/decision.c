@@ -1,0 +1,213 @@
+#include "intercept/core/decision.h"
+
+#include "common/diagnosis_file.h"
+#include "common/log.h"
+#include "common/settings.h"
+#include "intercept/core/layer.h"
+#include "intercept/cuda/gpu.h"
+
+#include <dirent.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define CAUSE_SIZE (PATH_MAX + 256)
+
+/* What one rank would do on its own. */
+struct wish {
+    struct mpi_key key;
+    struct staged_families staged;
+    char cause[CAUSE_SIZE];
+    bool is_worth_a_warning;
+    /* The placements of ranks that a result which it follows has not tried. */
+    bool doubts_one_node;
+    bool doubts_many_nodes;
+};
+
+#define GIVE_CAUSE(wish, ...) snprintf((wish)->cause, CAUSE_SIZE, __VA_ARGS__)
+#define ADD_CAUSE(wish, ...)                                                                       \
+    snprintf((wish)->cause + strlen((wish)->cause), CAUSE_SIZE - strlen((wish)->cause), __VA_ARGS__)
+
+static unsigned staged_without_result(void)
+{
+    return library_claims_cuda() ? ALL_FAMILIES & ~TRUSTED_FAMILIES : ALL_FAMILIES;
+}
+
+static struct mpi_key own_key(void)
+{
+    static char version[MPI_MAX_LIBRARY_VERSION_STRING];
+    int length = 0;
+    pmpi.Get_library_version(version, &length);
+    return mpi_key_make(version, (const void *)library_function("PMPI_Get_version"),
+                        library_claims_cuda());
+}
+
+/* Returns whether that is more. */
+static bool stage_also(struct staged_families *staged, struct staged_families more)
+{
+    bool grows = false;
+    for (int i = 0; i < ALLOCATOR_COUNT; i++) {
+        grows |= (more.of[i] & ~staged->of[i]) != 0;
+        staged->of[i] |= more.of[i];
+    }
+    return grows;
+}
+
+/* A known fault of this build must not come back because some setting has changed. */
+static bool heed_other_settings(struct staged_families *staged, const struct mpi_key *key)
+{
+    char path[PATH_MAX];
+    DIR *folder = diagnosis_folder(path) ? opendir(path) : NULL;
+    if (folder == NULL) {
+        return false;
+    }
+    bool grows = false;
+    for (struct dirent *entry; (entry = readdir(folder)) != NULL;) {
+        struct mpi_key other = {""};
+        struct diagnosis diagnosis;
+        memcpy(other.text, entry->d_name, strnlen(entry->d_name, sizeof other.text - 1));
+        enum reading reading = strncmp(other.text, key->text, KEY_BUILD_LENGTH) == 0
+                                   ? diagnosis_read(&other, &diagnosis, &(struct flaw){""})
+                                   : READING_ABSENT;
+        if (reading != READING_ABSENT) {
+            /* Of an unusable one nothing is known to work. */
+            grows |= stage_also(
+                staged,
+                diagnosis_verdict(reading == READING_SOUND ? &diagnosis : &(struct diagnosis){0}));
+        }
+    }
+    closedir(folder);
+    return grows;
+}
+
+/* For a result that does not fit this job. */
+static void distrust_result(struct wish *wish)
+{
+    staged_add(&wish->staged, staged_without_result());
+    heed_other_settings(&wish->staged, &wish->key);
+}
+
+static void follow(struct wish *wish, const struct diagnosis *diagnosis, const char *path)
+{
+    wish->staged = diagnosis_verdict(diagnosis);
+    wish->doubts_one_node = !diagnosis_covers_one_node(diagnosis);
+    wish->doubts_many_nodes = !diagnosis_covers_many_nodes(diagnosis);
+    GIVE_CAUSE(wish, "following doctor's result %s", path);
+    if (strcmp(diagnosis->driver.text, driver_version().text) != 0) {
+        distrust_result(wish);
+        ADD_CAUSE(wish, " only where it found faults, since the GPU driver has changed");
+        wish->doubts_one_node = wish->doubts_many_nodes = false;
+    }
+}
+
+static void wish_automatically(struct wish *wish)
+{
+    wish->key = own_key();
+    struct diagnosis diagnosis;
+    struct flaw flaw;
+    char path[PATH_MAX] = "";
+    diagnosis_path(path, &wish->key);
+    enum reading reading = diagnosis_read(&wish->key, &diagnosis, &flaw);
+    if (reading == READING_SOUND) {
+        follow(wish, &diagnosis, path);
+    } else if (reading == READING_UNUSABLE) {
+        staged_add(&wish->staged, ALL_FAMILIES);
+        GIVE_CAUSE(wish, "doctor's result %s %s", path, flaw.text);
+        wish->is_worth_a_warning = true;
+    } else if (!library_claims_cuda()) {
+        staged_add(&wish->staged, ALL_FAMILIES);
+        GIVE_CAUSE(wish, "the MPI does not say that it is CUDA-aware");
+    } else {
+        staged_add(&wish->staged, staged_without_result());
+        GIVE_CAUSE(wish, "the MPI says that it is CUDA-aware, but `mpiferry doctor` has %s",
+                   heed_other_settings(&wish->staged, &wish->key)
+                       ? "tried it only with other settings, and not all worked"
+                       : "no result for it with these settings");
+    }
+}
+
+/* Collective. An MPI has other transports between nodes than within one. */
+static void mind_placement(struct wish *wish)
+{
+    int doubts = wish->doubts_one_node || wish->doubts_many_nodes;
+    pmpi.Allreduce(MPI_IN_PLACE, &doubts, 1, MPI_INT, MPI_MAX, layer.comm);
+    if (!doubts || layer.size == 1) {
+        return;
+    }
+    MPI_Comm node;
+    int here = 0;
+    if (pmpi.Comm_split_type(layer.comm, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node) ==
+        MPI_SUCCESS) {
+        pmpi.Comm_size(node, &here);
+        pmpi.Comm_free(&node);
+    }
+    bool spans = wish->doubts_many_nodes && (here < layer.size || settings.off_node);
+    if (spans || (wish->doubts_one_node && here != 1)) {
+        distrust_result(wish);
+        ADD_CAUSE(wish, " only where it found faults, since it tried no ranks %s",
+                  spans ? "on different nodes" : "that share a node");
+    }
+}
+
+static void obey_user(struct wish *wish)
+{
+    const struct stage_choice *choice = &settings.stage;
+    if (choice->base == STAGE_ALWAYS) {
+        staged_add(&wish->staged, ALL_FAMILIES);
+    }
+    unsigned passed = choice->passed | (choice->passed & WINDOW_FAMILIES ? WINDOW_FAMILIES : 0);
+    for (int i = 0; i < ALLOCATOR_COUNT; i++) {
+        wish->staged.of[i] &= ~passed;
+    }
+    staged_add(&wish->staged, choice->staged);
+    if (choice->base != STAGE_AUTO || (choice->staged | choice->passed) != 0) {
+        ADD_CAUSE(wish, "%s--stage %s", choice->base == STAGE_AUTO ? ", and " : "",
+                  stage_choice_text(choice).text);
+    }
+}
+
+static void note_decision(void)
+{
+    layer.staging = staged_for_any(&layer.staged) != 0;
+    layer.stages_partly = layer.staging && staged_for_all(&layer.staged) != ALL_FAMILIES;
+}
+
+void decide_alone(void)
+{
+    struct wish wish = {0};
+    if (gpu_is_built_in()) {
+        staged_add(&wish.staged, settings.stage.base == STAGE_AUTO ? ALL_FAMILIES : 0);
+        obey_user(&wish);
+    }
+    layer.staged = wish.staged;
+    note_decision();
+}
+
+const char *decide_on_staging(void)
+{
+    static char reason[CAUSE_SIZE + 1024];
+    struct wish wish = {0};
+    if (gpu_is_built_in() && settings.stage.base == STAGE_AUTO) {
+        wish_automatically(&wish);
+    }
+    if (wish.is_worth_a_warning && layer.rank == 0) {
+        log_warning("%s, so it is not followed; run `mpiferry doctor` again", wish.cause);
+    }
+    mind_placement(&wish);
+    if (gpu_is_built_in()) {
+        obey_user(&wish);
+    } else {
+        GIVE_CAUSE(&wish, "built without CUDA");
+    }
+    /* Windows and short cuts need all ranks alike, so what one stages, all do. */
+    pmpi.Allreduce(wish.staged.of, layer.staged.of, ALLOCATOR_COUNT, MPI_UNSIGNED, MPI_BOR,
+                   layer.comm);
+    if (stage_also(&wish.staged, layer.staged)) {
+        ADD_CAUSE(&wish, ", but another rank stages more");
+    }
+    note_decision();
+    snprintf(reason, sizeof reason, "%s: %s%s%s", layer.staging ? "on" : "off", wish.cause,
+             layer.stages_partly ? "; left to the MPI: " : "",
+             layer.stages_partly ? unstaged_text(&layer.staged).text : "");
+    return reason;
+}

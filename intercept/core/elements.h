@@ -1,0 +1,14 @@
+/* From MPI's handles of predefined types and operations to the layer's own terms. */
+#ifndef INTERCEPT_CORE_ELEMENTS_H
+#define INTERCEPT_CORE_ELEMENTS_H
+
+#include "intercept/layout/reduction.h"
+#include "intercept/mpi/library.h"
+
+/* The class and size of a predefined type, with no rule yet. */
+struct reduction element_of(MPI_Datatype type);
+
+/* False for an operation that is not predefined. */
+bool rule_of(MPI_Op op, uint8_t *rule);
+
+#endif

@@ -1,0 +1,59 @@
+/* What holds for the whole process. */
+#ifndef INTERCEPT_CORE_LAYER_H
+#define INTERCEPT_CORE_LAYER_H
+
+#include "common/families.h"
+#include "intercept/mpi/library.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct layer {
+    bool running; /* between the job's start and its end */
+    bool staging; /* of any family */
+    bool stages_partly;
+    struct staged_families staged;
+    bool has_local_peers;      /* ranks on this node to which there are short cuts */
+    bool has_local_messages;   /* and messages may take them, since all are staged */
+    const char *no_short_cuts; /* why it has no local peers */
+    bool has_lost_short_cuts;  /* though they were wanted */
+    bool threaded;             /* MPI calls may overlap */
+    bool has_world;            /* false in a program that uses only sessions */
+    MPI_Comm comm;             /* the job's ranks; the layer's own, and it returns its errors */
+    int rank;
+    int size;
+    int highest_tag;
+    /* The ranks on this node, if there are short cuts. Their order gives each its local rank. */
+    const int32_t *local_job_ranks;
+    int local_count;
+    int local_rank;
+    atomic_bool has_cancelled; /* the program has called MPI_Cancel */
+};
+
+extern struct layer layer;
+
+/* On `layer.comm`. Nothing is ever sent with the highest. */
+enum own_tag {
+    TAG_OF_TRACE,
+    TAG_OF_TRIAL,
+    TAG_OF_EARLY_MESSAGE
+};
+
+/* For state that only MPI calls touch. */
+static inline void layer_lock(pthread_mutex_t *mutex)
+{
+    if (layer.threaded) {
+        pthread_mutex_lock(mutex);
+    }
+}
+
+static inline void layer_unlock(pthread_mutex_t *mutex)
+{
+    if (layer.threaded) {
+        pthread_mutex_unlock(mutex);
+    }
+}
+
+#endif

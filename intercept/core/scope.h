@@ -1,0 +1,103 @@
+/* The span of one intercepted call on its thread. */
+#ifndef INTERCEPT_CORE_SCOPE_H
+#define INTERCEPT_CORE_SCOPE_H
+
+#include "common/thread.h"
+#include "intercept/core/layer.h"
+#include "intercept/mpi/call.h"
+#include "intercept/mpi/functions.h"
+
+/* What the thread is inside. It holds no pointer that is followed, since a callback may leave by
+ * longjmp. */
+struct inside {
+    bool a_call;
+    bool an_internal_call;
+    uint8_t recorded_calls;
+    uint16_t function;
+    int handed_to_tool; /* 1 + the function that another tool has been given, or 0 */
+    uintptr_t frame;    /* of the outermost call */
+};
+
+extern THREAD_LOCAL struct inside inside;
+extern THREAD_LOCAL bool has_queried;
+
+struct scope {
+    struct call *call;
+    struct inside before;
+};
+
+/* For a call that begins while another seems to be open. */
+void scope_nest(struct call *call, uintptr_t frame);
+
+static inline __attribute__((always_inline)) struct scope scope_open(struct call *call)
+{
+    uintptr_t frame = (uintptr_t)__builtin_frame_address(0);
+    if (inside.a_call) {
+        scope_nest(call, frame);
+    }
+    struct scope scope = {call, inside};
+    inside.frame = inside.a_call ? inside.frame : frame;
+    inside.a_call = true;
+    inside.an_internal_call = call->is_internal;
+    inside.function = (uint16_t)call->function;
+    inside.handed_to_tool =
+        call->target != routes[call->function].own ? 1 + (int)call->function : 0;
+    return scope;
+}
+
+void scope_close(struct scope *scope);
+
+/* For the layer's own work outside any call of the program's: all that arrives in it is internal,
+ * and error handlers run at once. */
+static inline void scope_begin_own_work(void)
+{
+    inside.a_call = inside.an_internal_call = true;
+    inside.function = FUNCTION_Finalize;
+    inside.frame = UINTPTR_MAX;
+}
+
+/* Also closes when a C++ exception passes. */
+#define SCOPE(call) struct scope scope __attribute__((cleanup(scope_close))) = scope_open(call)
+
+/* Whether a PMPI call is just another tool passing on the call that the layer gave it. */
+static inline bool scope_is_echo(enum function function)
+{
+    return inside.handed_to_tool == 1 + (int)function;
+}
+
+/* For a query that has found something and changed nothing. Returns whether it repeats another,
+ * with no call between them that did anything. */
+static inline bool scope_repeats_query(struct call *call)
+{
+    call->is_query = true;
+    return has_queried;
+}
+
+/* What the trace says of a call that has no buffer and no peer. */
+static inline struct trace_call call_details(const struct call *call)
+{
+    return (struct trace_call){.caller = call->caller,
+                               .function = call->function,
+                               .comm = TRACE_NO_ID,
+                               .peer = TRACE_NOBODY,
+                               .tag = TRACE_NOBODY,
+                               .device = -1};
+}
+
+/* Enters the call in the trace, once, unless it is internal. The scope's end leaves it. */
+static inline void call_enter(struct call *call, const struct trace_call *details)
+{
+    if (trace_is_on && !call->is_internal && !call->recorded) {
+        call->recorded = true;
+        inside.recorded_calls++;
+        trace_enter(details);
+    }
+}
+
+static inline void call_enter_plainly(struct call *call)
+{
+    struct trace_call details = call_details(call);
+    call_enter(call, &details);
+}
+
+#endif

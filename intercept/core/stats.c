@@ -1,0 +1,97 @@
+#include "intercept/core/stats.h"
+
+#include "common/log.h"
+#include "common/settings.h"
+#include "common/size_text.h"
+#include "intercept/copy/copy.h"
+#include "intercept/core/layer.h"
+
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <stdio.h>
+
+enum {
+    DOWNLOADED = MEMORY_KIND_COUNT,
+    UPLOADED,
+    COPIES,
+    PINNED,
+    CANCELLATIONS,
+    BY_SHARED,
+    BY_MAPPED,
+    BY_RING,
+    SUM_COUNT
+};
+
+static _Atomic uint64_t bytes_by_kind[MEMORY_KIND_COUNT];
+
+static uint64_t messages_by_path[PATH_COUNT];
+
+void stats_add_short_cut(enum path path)
+{
+    messages_by_path[path]++;
+}
+
+void stats_add(enum memory_kind kind, uint64_t bytes)
+{
+    _Atomic uint64_t *total = &bytes_by_kind[kind];
+    if (!layer.threaded) {
+        bytes += atomic_load_explicit(total, memory_order_relaxed);
+        atomic_store_explicit(total, bytes, memory_order_relaxed);
+    } else if (bytes != 0) {
+        atomic_fetch_add_explicit(total, bytes, memory_order_relaxed);
+    }
+}
+
+static void print(const uint64_t *sums, const char *staging, const char *result)
+{
+    char on_host[80] = "";
+    if (settings.record != RECORD_OFF) { /* or they may have bypassed the layer */
+        snprintf(on_host, sizeof on_host, "%s host, %s pinned, ", size_text(sums[MEMORY_HOST]).text,
+                 size_text(sums[MEMORY_PINNED]).text);
+    }
+    log_note("buffers given to MPI by %d rank%s: %s%s managed, %s device", layer.size,
+             layer.size == 1 ? "" : "s", on_host, size_text(sums[MEMORY_MANAGED]).text,
+             size_text(sums[MEMORY_DEVICE]).text);
+    log_note("staging %s", staging);
+    if (sums[BY_SHARED] + sums[BY_MAPPED] + sums[BY_RING] != 0) {
+        log_note("messages by short cuts: %" PRIu64 " shared, %" PRIu64 " mapped, %" PRIu64 " ring",
+                 sums[BY_SHARED], sums[BY_MAPPED], sums[BY_RING]);
+    }
+    if (sums[COPIES] != 0 && layer.has_lost_short_cuts) {
+        log_note("no short cuts between the ranks of a node: %s", layer.no_short_cuts);
+    }
+    if (sums[COPIES] != 0) {
+        log_note("staged %s down and %s up in %" PRIu64 " %s, with %s of pinned memory",
+                 size_text(sums[DOWNLOADED]).text, size_text(sums[UPLOADED]).text, sums[COPIES],
+                 sums[COPIES] == 1 ? "copy" : "copies", size_text(sums[PINNED]).text);
+    }
+    if (sums[CANCELLATIONS] != 0) {
+        log_note("kernels left no room on a GPU %" PRIu64
+                 " time%s, so copies within it passed through host memory",
+                 sums[CANCELLATIONS], sums[CANCELLATIONS] == 1 ? "" : "s");
+    }
+    if (result[0] != '\0') {
+        log_note("%s", result);
+    }
+}
+
+void stats_report(const char *staging, const char *result)
+{
+    struct copy_totals gpu = copy_totals();
+    uint64_t own[SUM_COUNT] = {[DOWNLOADED] = gpu.downloaded,
+                               [UPLOADED] = gpu.uploaded,
+                               [COPIES] = gpu.copies,
+                               [PINNED] = gpu.pinned,
+                               [CANCELLATIONS] = gpu.cancellations,
+                               [BY_SHARED] = messages_by_path[PATH_SHARED],
+                               [BY_MAPPED] = messages_by_path[PATH_MAPPED],
+                               [BY_RING] = messages_by_path[PATH_RING]};
+    for (int kind = 0; kind < MEMORY_KIND_COUNT; kind++) {
+        own[kind] = bytes_by_kind[kind];
+    }
+    uint64_t sums[SUM_COUNT] = {0};
+    pmpi.Reduce(own, sums, SUM_COUNT, MPI_UINT64_T, MPI_SUM, 0, layer.comm);
+    if (layer.rank == 0 && !settings.quiet) {
+        print(sums, staging, result);
+    }
+}

@@ -1,0 +1,233 @@
+#include "intercept/node/node.h"
+
+#include "common/invariant.h"
+#include "common/settings.h"
+#include "intercept/core/layer.h"
+#include "intercept/core/policy.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+    PINNED_LIMIT_PER_RING = 8,
+    LARGEST_SHARED_RING = 1 << 30
+};
+
+struct node node;
+struct ring shared_ring;
+struct ring device_ring;
+
+static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
+
+/* What the local ranks tell each other at the start. */
+struct introduction {
+    struct shared_address address;
+    uint64_t ring_size;
+    int32_t job_rank;
+};
+
+static size_t ring_start(int count)
+{
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    return (sizeof(struct control) + (size_t)count * sizeof(struct peer_state) + page - 1) / page *
+           page;
+}
+
+static void adopt_control(struct local_rank *peer, struct control *control)
+{
+    char *ring = (char *)control + ring_start(node.count);
+    for (int i = 0; i < RING_SEGMENTS; i++) {
+        peer->segments[i].start = ring + ring_segment_start(peer->ring_size, i);
+        peer->segments[i].size = ring_segment_size(peer->ring_size, i);
+    }
+    peer->control = control;
+}
+
+static void set_up(const struct introduction *all, struct control *control, int32_t *job_ranks)
+{
+    for (int i = 0; i < node.count; i++) {
+        node.ranks[i].address = all[i].address;
+        node.ranks[i].ring_size = all[i].ring_size;
+        node.ranks[i].job_rank = job_ranks[i] = all[i].job_rank;
+    }
+    struct local_rank *own = &node.ranks[node.self];
+    own->file = own->address.file;
+    adopt_control(own, control);
+    node.control = control;
+    sem_init(&control->doorbell, true, 0);
+    shared_ring.size = own->ring_size;
+    /* Half the limit is for the exports, and an eighth for the pack kernel. */
+    device_ring.size = ring_size_within(settings.device_limit / 8 * 3);
+    node.pinned_slots.start = (char *)control;
+    node.pinned_slots.size = ring_start(node.count);
+    node.has_fallback = shared_may_grow_to(fallback_offset(SLOT_COUNT));
+    uint64_t pinned = own->ring_size + node.pinned_slots.size;
+    node.pinned_slots.is_refused = pinned > settings.pinned_limit;
+    pool_set_aside(node.pinned_slots.is_refused ? own->ring_size : pinned);
+    layer.local_job_ranks = job_ranks;
+    layer.local_count = node.count;
+    layer.local_rank = node.self;
+    layer.no_short_cuts = NULL;
+    layer.has_local_peers = true;
+    layer.has_local_messages = policy_always_stages(FAMILY_BIT(POINT_TO_POINT));
+}
+
+static bool all_agree(bool own, MPI_Comm comm)
+{
+    int agreed = own;
+    return pmpi.Allreduce(MPI_IN_PLACE, &agreed, 1, MPI_INT, MPI_MIN, comm) == MPI_SUCCESS &&
+           agreed;
+}
+
+static void introduce(MPI_Comm comm, int count, bool is_wanted)
+{
+    uint64_t limit = settings.pinned_limit / PINNED_LIMIT_PER_RING;
+    struct introduction own = {
+        .address.file = -1,
+        .ring_size = ring_size_within(limit < LARGEST_SHARED_RING ? limit : LARGEST_SHARED_RING),
+        .job_rank = layer.rank};
+    size_t size = ring_start(count) + own.ring_size;
+    struct control *control = is_wanted ? shared_create(size, &own.address) : NULL;
+    struct introduction *all = calloc((size_t)count, sizeof *all);
+    node.ranks = calloc((size_t)count, sizeof *node.ranks);
+    int32_t *job_ranks = calloc((size_t)count, sizeof *job_ranks);
+    bool is_ready = control != NULL && job_ranks != NULL && own.address.file >= 0 && all != NULL &&
+                    node.ranks != NULL;
+    if (all_agree(is_ready, comm) && is_ready) {
+        pmpi.Allgather(&own, sizeof own, MPI_BYTE, all, sizeof own, MPI_BYTE, comm);
+        pmpi.Comm_rank(comm, &node.self);
+        node.count = count;
+        set_up(all, control, job_ranks);
+    } else {
+        if (control != NULL) {
+            munmap(control, size);
+        }
+        shared_withdraw(&own.address);
+        free(job_ranks);
+        free(node.ranks);
+        node.ranks = NULL;
+    }
+    free(all);
+}
+
+static const char *own_obstacle(int count, const char *given)
+{
+    if (!settings.short_cuts) {
+        return "short cuts are turned off";
+    }
+    if (settings.off_node) {
+        return "--off-node is given";
+    }
+    return count > MOST_LOCAL_RANKS ? "the node has too many ranks" : given;
+}
+
+void node_start(const char *obstacle)
+{
+    MPI_Comm comm;
+    int count = 0;
+    layer.no_short_cuts = layer.staging ? "no other rank is on this node" : "nothing is staged";
+    if (layer.staging && layer.size > 1 &&
+        pmpi.Comm_split_type(layer.comm, MPI_COMM_TYPE_SHARED, layer.rank, MPI_INFO_NULL, &comm) ==
+            MPI_SUCCESS) {
+        pmpi.Comm_size(comm, &count);
+        if (count > 1) {
+            obstacle = own_obstacle(count, obstacle);
+            layer.no_short_cuts = obstacle ? obstacle : "a rank on this node shares no memory";
+            introduce(comm, count, obstacle == NULL);
+            layer.has_lost_short_cuts =
+                obstacle != NULL && settings.short_cuts && !settings.off_node;
+        }
+        pmpi.Comm_free(&comm);
+    }
+}
+
+void node_finish(void)
+{
+    layer.has_local_peers = layer.has_local_messages = false;
+    layer.no_short_cuts = "the job has ended";
+}
+
+bool node_open_controls(void)
+{
+    static atomic_bool has_tried;
+    static bool has_all = true;
+    if (has_tried) {
+        return has_all;
+    }
+    pthread_mutex_lock(&opening);
+    for (int i = 0; i < node.count && !has_tried; i++) {
+        struct local_rank *other = &node.ranks[i];
+        size_t size = ring_start(node.count) + other->ring_size;
+        struct control *control =
+            i != node.self ? shared_open(&other->address, size, &other->file) : NULL;
+        if (control != NULL) {
+            adopt_control(other, control);
+        }
+        has_all &= other->control != NULL;
+    }
+    has_tried = true;
+    pthread_mutex_unlock(&opening);
+    return has_all;
+}
+
+/* This and node_add_plain_receive each write one variable and then read the other. */
+void node_accept_control(struct memory memory)
+{
+    if (node.accepts) {
+        return;
+    }
+    node.expects_control = true;
+    if (node.plain_receives != 0 || atomic_exchange(&node.accepts, true)) {
+        return;
+    }
+    node_open_controls();
+    for (int i = 0; i < node.count; i++) {
+        if (i != node.self && node.ranks[i].control != NULL) {
+            struct peer_state *peer = &node.ranks[i].control->peers[node.self];
+            peer->gpu = gpu_identity_of(memory);
+            peer->accepts = true;
+        }
+    }
+}
+
+bool node_add_plain_receive(void)
+{
+    if (node.expects_control) {
+        return false;
+    }
+    node.plain_receives++;
+    if (node.expects_control) {
+        node_end_plain_receive();
+        return false;
+    }
+    return true;
+}
+
+void node_end_plain_receive(void)
+{
+    int before = node.plain_receives--;
+    INVARIANT(before > 0);
+}
+
+bool slot_leave_ready(struct slot *slot, enum slot_state next)
+{
+    uint8_t ready = SLOT_READY;
+    struct control *receivers = node.ranks[slot->receiver].control;
+    bool is_first = atomic_compare_exchange_strong(&slot->state, &ready, (uint8_t)next);
+    if (is_first) {
+        receivers->rendezvous_coming--;
+    }
+    return is_first;
+}
+
+struct region node_ring_region(int rank, int segment, uint64_t offset, uint64_t bytes,
+                               struct memory near)
+{
+    struct pinning *pinning = &node.ranks[rank].segments[segment];
+    INVARIANT(segment < RING_SEGMENTS && offset + bytes <= pinning->size);
+    struct region region = region_in_host(pinning->start + offset, bytes);
+    region.home =
+        memory_is_on_gpu(near) && pinning_ensure(pinning, near) ? HOME_PINNED : HOME_PAGEABLE;
+    return region;
+}

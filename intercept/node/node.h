@@ -1,0 +1,60 @@
+/* The ranks on this node, and whether this one is ready for their control messages. */
+#ifndef INTERCEPT_NODE_NODE_H
+#define INTERCEPT_NODE_NODE_H
+
+#include "intercept/copy/copy.h"
+#include "intercept/node/control.h"
+#include "intercept/node/ring.h"
+#include "intercept/node/shared_memory.h"
+
+struct local_rank {
+    struct shared_address address;
+    uint64_t ring_size;
+    int32_t job_rank;
+    int file;
+    _Atomic(struct control *) control; /* null until it is opened, and if it cannot be */
+    struct pinning segments[RING_SEGMENTS];
+};
+
+struct node {
+    int count; /* 0: no short cuts are taken on this node */
+    int self;
+    struct local_rank *ranks; /* this one too */
+    struct control *control;  /* this one's */
+    struct pinning pinned_slots;
+    bool has_fallback;
+    atomic_bool expects_control; /* in its new receives, since it has used a GPU buffer */
+    atomic_bool accepts;
+    atomic_int plain_receives; /* that are open, and would take a control message for their data */
+};
+
+extern struct node node;
+
+/* This rank's own, under the sender's lock. */
+extern struct ring shared_ring;
+extern struct ring device_ring;
+
+/* Collective over the job. The control segments stay until the process ends, since unpinning them
+ * would wait for the program's kernels. `obstacle` is null, or why there can be no short cuts. */
+void node_start(const char *obstacle);
+void node_finish(void);
+
+/* Opens the peers' control segments, once. False if any is out of reach. */
+bool node_open_controls(void);
+
+/* Tells the peers that they may send control messages, as soon as no plain receive is left. */
+void node_accept_control(struct memory memory);
+
+/* Whether a new receive may be a plain one. If so, call node_end_plain_receive when it ends. */
+bool node_add_plain_receive(void);
+void node_end_plain_receive(void);
+
+/* Takes a slot out of SLOT_READY, unless another rank has done so first. */
+bool slot_leave_ready(struct slot *slot, enum slot_state next);
+
+/* Part of a segment of a rank's shared ring, pinned if `near` is GPU memory and that can be done.
+ */
+struct region node_ring_region(int rank, int segment, uint64_t offset, uint64_t bytes,
+                               struct memory near);
+
+#endif

@@ -1,0 +1,29 @@
+/* Memory that the processes of a node share. It has no name, only its owner's user can open it, and
+ * it is gone with the last process that has it. */
+#ifndef INTERCEPT_NODE_SHARED_MEMORY_H
+#define INTERCEPT_NODE_SHARED_MEMORY_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* How another process finds it. */
+struct shared_address {
+    uint64_t node;
+    uint64_t inode;
+    int32_t process;
+    int32_t file; /* -1: it could not be shared */
+};
+
+/* Zeros, or null after logging the cause. Give it back with munmap. */
+void *shared_create(size_t size, struct shared_address *address);
+
+/* Null if it is on another node or cannot be opened. `kept_file` may be null. */
+void *shared_open(const struct shared_address *address, size_t size, int *kept_file);
+
+bool shared_may_grow_to(uint64_t size);
+
+/* Once all who want it have opened it. */
+void shared_withdraw(struct shared_address *address);
+
+#endif

@@ -1,0 +1,40 @@
+/* Sends and receives whose peer may be on this node. */
+#ifndef INTERCEPT_P2P_MESSAGE_H
+#define INTERCEPT_P2P_MESSAGE_H
+
+#include "intercept/core/plan.h"
+#include "intercept/node/slots.h"
+#include "intercept/p2p/message_call.h"
+
+/* A null communicator is that of a matched message of which nothing is known. */
+static inline bool may_come_from_local_peer(const struct comm *comm, int source)
+{
+    if (!layer.has_local_messages || source == MPI_PROC_NULL) {
+        return false;
+    }
+    return comm == NULL || (source == MPI_ANY_SOURCE ? comm->local_ranks != NULL
+                                                     : comm_local_peer(comm, source) >= 0);
+}
+
+/* For the program's own bytes on their way through the MPI. */
+static inline void note_plain_send(const struct comm *comm, struct envelope to, uint64_t bytes)
+{
+    int receiver = layer.has_local_messages && slot_of_length(bytes) >= 0 && comm != NULL
+                       ? comm_local_peer(comm, to.peer)
+                       : -1;
+    if (receiver >= 0) {
+        slots_note_plain(&(struct slot_envelope){receiver, to.tag, comm->key, bytes});
+    }
+}
+
+/* As plan_run, for any plan of a message that has been entered. */
+int message_run(struct plan *plan, struct message_call *message);
+
+/* For each persistent operation that a call starts, after operation_sync. It may give the send side
+ * a protocol. */
+void message_prepare_start(struct operation *operation, const struct call *call);
+
+/* In place of the MPI's start, if it has. An error has been raised. */
+int message_start(struct operation *operation);
+
+#endif

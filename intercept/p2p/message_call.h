@@ -1,0 +1,28 @@
+/* A send, a receive or a probe, in any form, as the program asked for it. */
+#ifndef INTERCEPT_P2P_MESSAGE_CALL_H
+#define INTERCEPT_P2P_MESSAGE_CALL_H
+
+#include "intercept/core/envelope.h"
+#include "intercept/mpi/call.h"
+
+struct message_call {
+    struct call call;
+    struct operand send;
+    struct operand receive;
+    struct envelope to;
+    struct envelope from;
+    bool sends;
+    bool receives;
+    bool replaces; /* `receive` is sent too */
+    bool synchronous;
+    bool stays_plain;
+    bool partitioned;
+    int partitions;
+    MPI_Message *message;
+    struct early_message **early; /* of that message, for its receive to take; may be null */
+    bool is_buffered; /* its data are copied, and it is the send half of an MPI_Isendrecv */
+    struct operation **send_half; /* for its receive half to take; may be null */
+    int *found;
+};
+
+#endif

@@ -1,0 +1,113 @@
+/* A control message's length names its slot. That leaves a doubt only if the program has since sent
+ * a lookalike: a message of its own, with the same envelope and that very length. */
+#include "intercept/p2p/probe.h"
+
+#include "intercept/core/errors.h"
+#include "intercept/core/layer.h"
+#include "intercept/core/progress.h"
+#include "trace/recorder.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    /* For a few bytes that the MPI has matched to reach their buffer. */
+    TIMEOUT_NS = 1000 * 1000,
+    TIMEOUT_WITH_THREADS_NS = 250 * 1000 * 1000
+};
+
+static atomic_int matching_probes;
+
+static int length_of(const MPI_Status *status)
+{
+    MPI_Count length = 0;
+    pmpi.Get_elements_x(status, MPI_BYTE, &length);
+    return length <= LONGEST_CONTROL ? (int)length : 0;
+}
+
+static bool find_slot(struct get *get, const struct comm *comm, const MPI_Status *status)
+{
+    return node.accepts && get_from_length(get, comm_local_peer(comm, status->MPI_SOURCE),
+                                           (uint64_t)length_of(status), status->MPI_TAG, comm->key);
+}
+
+/* A lookalike follows its control message, so it is what a probe finds once that has been matched.
+ */
+static bool has_been_matched(const struct get *get, const struct comm *comm,
+                             const MPI_Status *status)
+{
+    uint64_t deadline = trace_clock() + (layer.threaded ? TIMEOUT_WITH_THREADS_NS : TIMEOUT_NS);
+    unsigned rounds = 0;
+    for (bool is_over = false; !is_over && !get->slot->is_matched; wait_a_little(&rounds)) {
+        is_over = trace_clock() > deadline;
+        is_over |= !receives_may_hold_control(comm, status, is_over) && matching_probes == 0;
+    }
+    return get->slot->is_matched || get->slot->cookie != get->cookie;
+}
+
+int probe_and_correct(struct call *call, const struct comm *comm, const int *found)
+{
+    for (;;) {
+        unsigned matched = controls_matched;
+        int error = call_invoke(call);
+        if (error != MPI_SUCCESS || (found != NULL && !*found) ||
+            slot_of_length((uint64_t)length_of(call->status)) < 0) {
+            return error;
+        }
+        struct get get;
+        bool is_control = find_slot(&get, comm, call->status) &&
+                          !(get.has_lookalike && has_been_matched(&get, comm, call->status));
+        /* Otherwise the slot may have changed since the MPI answered. */
+        if (matched == controls_matched) {
+            if (is_control) {
+                pmpi.Status_set_elements_x(call->status, MPI_BYTE, (MPI_Count)get.bytes);
+            }
+            return MPI_SUCCESS;
+        }
+    }
+}
+
+static int receive_early(struct call *call, MPI_Message *message, struct early_message *early)
+{
+    early->length = length_of(call->status);
+    int error = pmpi.Mrecv(early->bytes, early->length, MPI_BYTE, message, MPI_STATUS_IGNORE);
+    if (error == MPI_SUCCESS) {
+        MPI_Request request;
+        pmpi.Isend(NULL, 0, MPI_BYTE, layer.rank, TAG_OF_EARLY_MESSAGE, layer.comm, &request);
+        pmpi.Request_free(&request);
+        pmpi.Mprobe(layer.rank, TAG_OF_EARLY_MESSAGE, layer.comm, message, MPI_STATUS_IGNORE);
+    }
+    return error;
+}
+
+static int match(struct call *call, const struct comm *comm, const int *found, MPI_Message *message,
+                 struct early_message **early)
+{
+    int error = call_invoke(call);
+    struct get get;
+    if (error != MPI_SUCCESS || (found != NULL && !*found) ||
+        !find_slot(&get, comm, call->status)) {
+        return error;
+    }
+    if (get.has_lookalike) {
+        if ((*early = malloc(sizeof **early)) == NULL) {
+            return call_fail(call, error_out_of_memory());
+        }
+        error = receive_early(call, message, *early);
+        if (error != MPI_SUCCESS || memcmp((*early)->bytes, &get.cookie, COOKIE_BYTES) != 0) {
+            return error;
+        }
+    }
+    get_note_match(&get);
+    pmpi.Status_set_elements_x(call->status, MPI_BYTE, (MPI_Count)get.bytes);
+    return MPI_SUCCESS;
+}
+
+int probe_match_and_correct(struct call *call, const struct comm *comm, const int *found,
+                            MPI_Message *message, struct early_message **early)
+{
+    matching_probes++;
+    int error = match(call, comm, found, message, early);
+    matching_probes--;
+    return error;
+}

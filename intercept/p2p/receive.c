@@ -1,0 +1,394 @@
+#include "intercept/p2p/receive.h"
+
+#include "common/invariant.h"
+#include "common/races.h"
+#include "intercept/core/events.h"
+#include "intercept/core/layer.h"
+#include "intercept/core/progress.h"
+#include "intercept/core/truncation.h"
+#include "intercept/node/imports.h"
+#include "intercept/p2p/cost.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+enum {
+    UNTOUCHED = 0xa7,
+    LONG_TYPE_UNIT = 1 << 30
+};
+
+/* Those that are awaited, and then the oldest. */
+static TAILQ_HEAD(, receive) open_receives = TAILQ_HEAD_INITIALIZER(open_receives);
+static atomic_int open_on_gpu;
+static atomic_int awaited_count;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+static bool make_long_type(uint64_t bytes, MPI_Datatype *type)
+{
+    int lengths[] = {(int)(bytes / LONG_TYPE_UNIT), (int)(bytes % LONG_TYPE_UNIT)};
+    MPI_Aint offsets[] = {0, (MPI_Aint)lengths[0] * LONG_TYPE_UNIT};
+    MPI_Datatype types[] = {MPI_DATATYPE_NULL, MPI_BYTE};
+    if (pmpi.Type_contiguous(LONG_TYPE_UNIT, MPI_BYTE, &types[0]) != MPI_SUCCESS) {
+        return false;
+    }
+    bool is_made = pmpi.Type_create_struct(2, lengths, offsets, types, type) == MPI_SUCCESS &&
+                   pmpi.Type_commit(type) == MPI_SUCCESS;
+    pmpi.Type_free(&types[0]);
+    return is_made;
+}
+
+static void open_receive(struct side *side)
+{
+    struct receive *receive = side->state;
+    INVARIANT(!receive->is_open);
+    if (receive_is_in_spare(receive)) {
+        memset(receive->spare, UNTOUCHED, COOKIE_BYTES);
+    }
+    receive->get.slot = NULL;
+    receive->is_fetched = receive->has_failed = receive->holds_no_control = false;
+    side->corrects_status = receive->is_truncated = false;
+
+    layer_lock(&lock);
+    TAILQ_INSERT_TAIL(&open_receives, receive, link);
+    receive->is_open = true;
+    open_on_gpu += region_is_on_gpu(receive->to);
+    layer_unlock(&lock);
+}
+
+/* The MPI may be writing the head, but half a cookie is not valid. The program's own buffer may be
+ * shorter than its count says, or gone. */
+static uint64_t cookie_so_far(const struct receive *receive)
+{
+    uint64_t cookie = 0;
+    if (receive_is_in_spare(receive) || receive->is_staged) {
+        copy_while_written(&cookie, receive->head, sizeof cookie);
+    } else {
+        int saved_errno = errno;
+        struct iovec to = {&cookie, sizeof cookie};
+        struct iovec from = {receive->head, sizeof cookie};
+        if (process_vm_readv(getpid(), &to, 1, &from, 1, 0) < 0 && errno != EFAULT) {
+            copy_while_written(&cookie, receive->head, sizeof cookie);
+        }
+        errno = saved_errno;
+    }
+    return cookie;
+}
+
+/* Under the lock. */
+static bool peek(struct receive *receive)
+{
+    if (receive->get.slot == NULL && get_from_cookie(&receive->get, cookie_so_far(receive))) {
+        get_note_match(&receive->get);
+    }
+    return receive->get.slot != NULL;
+}
+
+static void unlink_receive(struct receive *receive)
+{
+    TAILQ_REMOVE(&open_receives, receive, link);
+    receive->is_open = false;
+    open_on_gpu -= region_is_on_gpu(receive->to);
+    if (receive->is_awaited) {
+        receive->is_awaited = false;
+        awaited_count--;
+    }
+}
+
+/* A program may drop a receive and reuse its buffer once an MPI would have written it. So data are
+ * fetched ahead of a receive's completion only while the program asks about that receive, or, for a
+ * rendezvous, whose sender is waiting, in the first call that sees it. */
+static void note_interest(struct side *side, enum interest interest)
+{
+    struct receive *receive = side->state;
+    bool is_awaited = interest == INTEREST_ASKS || interest == INTEREST_BLOCKS;
+    if (!receive->is_open || receive->is_awaited == is_awaited || !region_is_on_gpu(receive->to)) {
+        return;
+    }
+    layer_lock(&lock);
+    receive->is_awaited = is_awaited;
+    awaited_count += is_awaited ? 1 : -1;
+    if (is_awaited) {
+        TAILQ_REMOVE(&open_receives, receive, link);
+        TAILQ_INSERT_HEAD(&open_receives, receive, link);
+    }
+    layer_unlock(&lock);
+}
+
+static void release(struct side *side)
+{
+    struct receive *receive = side->state;
+    side->corrects_status = false;
+    if (receive->is_open) {
+        layer_lock(&lock);
+        unlink_receive(receive);
+        layer_unlock(&lock);
+    }
+    if (receive->long_type != MPI_DATATYPE_NULL) {
+        pmpi.Type_free(&receive->long_type);
+    }
+    comm_release(receive->comm);
+    free(receive->early);
+    free(receive);
+}
+
+/* The length is asked first: benchmarks post many receives on one buffer. A control message always
+ * fits, and the count of a truncated message may be anything. */
+static bool find_control(const struct receive *receive, const struct outcome *outcome,
+                         struct get *found)
+{
+    if (outcome->status == NULL) {
+        return get_from_cookie(found, cookie_so_far(receive));
+    }
+    if (!outcome->happened || outcome->truncated || outcome->bytes < COOKIE_BYTES ||
+        outcome->bytes > LONGEST_CONTROL) {
+        return false;
+    }
+    const struct comm *comm = receive->comm;
+    if (comm != NULL &&
+        get_from_length(found, comm_local_peer(comm, outcome->status->MPI_SOURCE), outcome->bytes,
+                        outcome->status->MPI_TAG, comm->key) &&
+        !found->has_lookalike) {
+        return true;
+    }
+    uint64_t cookie;
+    memcpy(&cookie, receive->head, sizeof cookie);
+    return get_from_cookie(found, cookie) &&
+           (uint64_t)control_length(found->bytes, found->index) == outcome->bytes;
+}
+
+static void identify(struct receive *receive, const struct outcome *outcome)
+{
+    if (receive->is_fetched) {
+        return;
+    }
+    struct get found;
+    receive->get.slot = NULL;
+    if (find_control(receive, outcome, &found)) {
+        receive->get = found;
+        get_note_match(&found);
+    }
+}
+
+static void note_length(struct side *side, uint64_t length)
+{
+    struct receive *receive = side->state;
+    side->corrects_status = true;
+    receive->is_truncated = length > receive->to.slice.bytes;
+    receive->count = bytes_counted(length, receive->to.slice.bytes);
+}
+
+/* Of a message that is too long even for the spare, some MPIs deliver nothing. */
+static void move_from_spare(struct side *side, const struct outcome *outcome)
+{
+    struct receive *receive = side->state;
+    uint64_t length = outcome->bytes;
+    if (length > receive->to.slice.bytes) {
+        note_length(side, length);
+        receive->is_truncated = !outcome->truncated;
+        length = bytes_delivered(length, receive->to.slice.bytes);
+    }
+    char untouched[COOKIE_BYTES];
+    memset(untouched, UNTOUCHED, sizeof untouched);
+    if (length > 0 &&
+        !(outcome->truncated && memcmp(receive->spare, untouched, sizeof untouched) == 0)) {
+        memcpy(receive->host, receive->spare, length);
+    }
+}
+
+static int correct(const struct side *side, MPI_Status *status)
+{
+    const struct receive *receive = side->state;
+    if (status != NULL) {
+        pmpi.Status_set_elements_x(status, MPI_BYTE, (MPI_Count)receive->count);
+        if (receive->early != NULL) {
+            status->MPI_SOURCE = receive->source;
+            status->MPI_TAG = receive->tag;
+        }
+    }
+    return receive->is_truncated ? MPI_ERR_TRUNCATE : MPI_SUCCESS;
+}
+
+/* If the control message lies in the program's buffer, even data that are too long must replace it.
+ */
+static void start_get(struct receive *receive, uint64_t room, struct batch *batch)
+{
+    bool is_written = !receive_is_in_spare(receive) && !receive->is_staged;
+    uint64_t length = receive->get.bytes;
+    uint64_t bytes = is_written ? smaller(length, room) : bytes_delivered(length, room);
+    get_start(&receive->get, region_part(receive->to, 0, bytes), batch);
+}
+
+/* Any message but a control message is left in host memory. */
+static void close_receive(struct side *side, MPI_Status *status, int error, struct batch *batch)
+{
+    struct receive *receive = side->state;
+    if (!receive->is_open) {
+        return;
+    }
+    if (receive->early != NULL && status != NULL) {
+        memcpy(receive->head, receive->early->bytes, (size_t)receive->early->length);
+        side->corrects_status = true;
+        receive->count = (uint64_t)receive->early->length;
+        correct(side, status);
+    }
+    struct outcome outcome = outcome_of(status, error, false, true);
+    layer_lock(&lock);
+    identify(receive, &outcome);
+    unlink_receive(receive);
+    layer_unlock(&lock);
+    if (receive->get.slot == NULL) {
+        if (outcome.happened && receive_is_in_spare(receive)) {
+            move_from_spare(side, &outcome);
+        }
+        return;
+    }
+    if (!receive->is_fetched) {
+        start_get(receive, outcome.happened ? receive->to.slice.bytes : 0, batch);
+    }
+    batch->failed |= receive->has_failed;
+    side->path = receive->get.path;
+    note_length(side, receive->get.bytes);
+}
+
+/* As bytes, since a control message ends in the middle of any other element. */
+struct receive *receive_add(struct side *side, struct region contiguous, struct comm *comm,
+                            struct envelope from, struct operand *operand)
+{
+    static const struct protocol protocol = {.begin = open_receive,
+                                             .note_interest = note_interest,
+                                             .finish = close_receive,
+                                             .correct = correct,
+                                             .release = release};
+    struct receive *receive = malloc(sizeof *receive);
+    if (receive == NULL) {
+        error_out_of_memory();
+        return NULL;
+    }
+    memset(receive, 0, offsetof(struct receive, spare));
+    side->protocol = &protocol;
+    side->state = receive;
+    receive->comm = comm_hold(comm);
+    receive->source = from.peer;
+    receive->tag = from.tag;
+    receive->is_staged = side->staging != NULL;
+    receive->to = receive->is_staged ? staging_buffer_of_program(side->staging) : contiguous;
+    receive->host = receive->is_staged ? side->staging->bounce->bytes : region_start(contiguous);
+    receive->long_type = MPI_DATATYPE_NULL;
+    uint64_t room = receive->to.slice.bytes;
+    receive->head = room < LEAST_ROOM ? receive->spare : receive->host;
+    *operand = (struct operand){.buffer = receive->head,
+                                .count = room < LEAST_ROOM ? LEAST_ROOM : (MPI_Count)room,
+                                .type = MPI_BYTE};
+    if (room > INT_MAX) {
+        if (!make_long_type(room, &receive->long_type)) {
+            error_out_of_memory();
+            return NULL;
+        }
+        operand->count = 1;
+        operand->type = receive->long_type;
+    }
+    return receive;
+}
+
+static void release_plain(struct side *side)
+{
+    (void)side;
+    node_end_plain_receive();
+}
+
+const struct protocol plain_receive = {.release = release_plain};
+
+/* Whether there may be a rendezvous to answer, or an upload that others can overlap. */
+static bool has_work(void)
+{
+    return layer.has_local_peers &&
+           ((imports_have_begun && open_on_gpu > 0) || (awaited_count > 1 && node.accepts));
+}
+
+/* Under the lock: counts what may be fetched now and, given a batch, fetches it. The search ends
+ * once it has met every rendezvous and all that are awaited, however many receives are open. */
+static int find_ready(struct batch *batch)
+{
+    int awaited = awaited_count;
+    int coming = node.control->rendezvous_coming;
+    int ready = 0;
+    struct receive *fetched = NULL;
+    for (struct receive *at = TAILQ_FIRST(&open_receives);
+         at != NULL && (awaited > 0 || coming > 0); at = TAILQ_NEXT(at, link)) {
+        awaited -= at->is_awaited;
+        if (at->is_fetched || !region_is_on_gpu(at->to) || !peek(at)) {
+            continue;
+        }
+        bool is_rendezvous = at->get.slot->state == SLOT_READY;
+        coming -= is_rendezvous;
+        if (!(is_rendezvous || at->is_awaited) || !get_is_ready(&at->get)) {
+            continue;
+        }
+        ready++;
+        if (batch != NULL && get_claim_now(&at->get)) {
+            start_get(at, at->to.slice.bytes, batch);
+            at->is_fetched = true;
+            at->next_fetched = fetched;
+            fetched = at;
+        }
+    }
+    bool is_sound = fetched == NULL || batch_wait(batch);
+    for (; fetched != NULL; fetched = fetched->next_fetched) {
+        fetched->has_failed = !is_sound;
+    }
+    return ready;
+}
+
+/* While more keep coming, they are left to gather: one launch, and one turn on the GPU, serves all.
+ */
+static void advance(void)
+{
+    static int ready_before;
+    layer_lock(&lock);
+    int ready = find_ready(NULL);
+    if (ready > 0 && ready <= ready_before) {
+        find_ready(&(struct batch){0});
+        ready = 0;
+    }
+    ready_before = ready;
+    layer_unlock(&lock);
+}
+
+/* A test that fails has left them to gather, and will come again. */
+static void after_call(const struct call *call)
+{
+    if (!layer.has_local_peers || !call_makes_progress(call)) {
+        return;
+    }
+    cost_end_burst();
+    if (open_on_gpu > 0 && node.control->rendezvous_coming > 0 &&
+        !(call->found_nothing && call->mode != CALL_BLOCKING)) {
+        layer_lock(&lock);
+        find_ready(&(struct batch){0});
+        layer_unlock(&lock);
+    }
+}
+
+struct task receives_task = {.has_work = has_work, .poll = advance, .after_call = after_call};
+
+/* Such a receive has matched an earlier message, or is about to be posted. */
+bool receives_may_hold_control(const struct comm *comm, const MPI_Status *probed, bool gives_up)
+{
+    bool may_hold = false;
+    layer_lock(&lock);
+    for (struct receive *at = TAILQ_FIRST(&open_receives); at != NULL; at = TAILQ_NEXT(at, link)) {
+        if (at->comm == comm &&
+            (at->source == MPI_ANY_SOURCE || at->source == probed->MPI_SOURCE) &&
+            (at->tag == MPI_ANY_TAG || at->tag == probed->MPI_TAG) && !peek(at) &&
+            !at->holds_no_control) {
+            at->holds_no_control = gives_up;
+            may_hold = !gives_up;
+        }
+    }
+    layer_unlock(&lock);
+    return may_hold;
+}

@@ -1,0 +1,74 @@
+/* A receive that is ready for a control message to arrive in place of the program's. */
+#ifndef INTERCEPT_P2P_RECEIVE_H
+#define INTERCEPT_P2P_RECEIVE_H
+
+#include "intercept/core/comm.h"
+#include "intercept/core/envelope.h"
+#include "intercept/core/progress.h"
+#include "intercept/core/protocol.h"
+#include "intercept/core/staging.h"
+#include "intercept/p2p/get.h"
+
+#include <sys/queue.h>
+
+/* Even, since the MPI may give the room as the count of a truncated message, and no error. */
+enum {
+    LEAST_ROOM = LONGEST_CONTROL + 1
+};
+
+/* A message that the layer has received in a matching probe, to see whether it is a control
+ * message. */
+struct early_message {
+    int length; /* 0: there is none */
+    char bytes[LONGEST_CONTROL];
+};
+
+/* The `state` of the receive side. */
+struct receive {
+    struct comm *comm; /* held; null for a matched message of which nothing is known */
+    int source;
+    int tag;
+    struct region to; /* the program's buffer */
+    char *host;       /* where any other message belongs: there, or in the staging buffer */
+    bool is_staged;
+    char *head; /* what the MPI is given */
+    MPI_Datatype long_type;
+
+    /* Of one start. */
+    bool is_open; /* changed only by its own thread, unlike the links */
+    TAILQ_ENTRY(receive) link;
+    bool is_awaited;       /* by a call that is under way */
+    bool holds_no_control; /* as a probe has found */
+    struct get get;        /* has a slot if a control message came */
+    bool is_fetched;
+    struct receive *next_fetched; /* in the same batch */
+    bool has_failed;
+    bool is_truncated; /* and the MPI does not know */
+    uint64_t count;
+
+    struct early_message *early; /* owned; the MPI's message is then an empty one in its place */
+    char spare[LEAST_ROOM];      /* the head, if the receive has less room than this */
+};
+
+/* Makes the side such a receive, and turns the operand to its head, as bytes. `contiguous` is the
+ * program's buffer if the side has no staging buffer. Null, after logging the cause, if memory is
+ * short. */
+struct receive *receive_add(struct side *side, struct region contiguous, struct comm *comm,
+                            struct envelope from, struct operand *operand);
+
+static inline bool receive_is_in_spare(const struct receive *receive)
+{
+    return receive->head == receive->spare;
+}
+
+/* For a side that node_add_plain_receive has admitted. */
+extern const struct protocol plain_receive;
+
+/* Has the progress engine fetch data ahead of their receives' completion. */
+extern struct task receives_task;
+
+/* Whether an open receive that could have had the probed message may yet turn out to hold a control
+ * message. With `gives_up` they are taken to hold none from now on. */
+bool receives_may_hold_control(const struct comm *comm, const MPI_Status *probed, bool gives_up);
+
+#endif

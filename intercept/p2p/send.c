@@ -1,0 +1,95 @@
+#include "intercept/p2p/send.h"
+
+#include "intercept/core/stats.h"
+#include "intercept/p2p/rendezvous.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static bool takes_turns_with(int receiver, struct memory memory)
+{
+    struct gpu_identity own = gpu_identity_of(memory);
+    const struct gpu_identity *other = &node.control->peers[receiver].gpu;
+    return memcmp(own.uuid, other->uuid, sizeof own.uuid) == 0 &&
+           !(own.is_under_mps && other->is_under_mps);
+}
+
+static const char *obstacle_of(const struct destination *to)
+{
+    if (to->obstacle != NULL) {
+        return to->obstacle;
+    }
+    if (to->envelope.bytes < COOKIE_BYTES) {
+        return "the message is shorter than a control message";
+    }
+    return node.control->peers[to->envelope.receiver].accepts
+               ? NULL
+               : "the receiver has used no GPU buffer yet, or has a receive open from before it "
+                 "did";
+}
+
+/* Under the sender's lock. */
+static void prepare_query(struct send_query *asked, const struct slot_envelope *envelope)
+{
+    static const struct rates unmeasured;
+    struct send *send = asked->send;
+    const struct control *receivers = node.ranks[envelope->receiver].control;
+    slots_reclaim();
+    asked->estimate =
+        cost_estimate(receivers != NULL ? &receivers->rates : &unmeasured, send->data,
+                      takes_turns_with(envelope->receiver, send->data.memory), send->is_blocking);
+    asked->query.plain_cost = plain_cost_of(&asked->estimate);
+    asked->no_rendezvous = rendezvous_obstacle(envelope);
+    if ((send->use = slot_take(envelope)) == NULL) {
+        asked->query.obstacle = "no slot is free";
+    }
+}
+
+bool send_select(struct side *side, const struct call *call, const struct destination *to,
+                 struct region data)
+{
+    struct send_query asked = {.query = {.call = call,
+                                         .peer = to->peer,
+                                         .bytes = to->envelope.bytes,
+                                         .is_on_gpu = true,
+                                         .is_staged = true,
+                                         .obstacle = obstacle_of(to)}};
+    struct send *send = asked.send = asked.query.obstacle == NULL ? malloc(sizeof *send) : NULL;
+    if (send == NULL) {
+        asked.query.obstacle = asked.query.obstacle ? asked.query.obstacle : "memory is short";
+        protocol_select(message_protocols, &asked.query);
+        return false;
+    }
+    *send = (struct send){.data = data,
+                          .is_blocking = call->mode == CALL_BLOCKING && call->request == NULL,
+                          .control_request = MPI_REQUEST_NULL,
+                          .request = MPI_REQUEST_NULL};
+    node_open_controls();
+    rendezvous_thin_out();
+    pthread_mutex_lock(&sender_lock);
+    prepare_query(&asked, &to->envelope);
+    bool is_found = protocol_select(message_protocols, &asked.query) == MPI_SUCCESS;
+    if (is_found) {
+        const struct short_cut *chosen = short_cut_in_row(asked.query.row);
+        send->use->slot->protocol = (uint8_t)asked.query.row;
+        side->protocol = &chosen->protocol;
+        side->state = send;
+        side->path = chosen->path;
+        stats_add_short_cut(chosen->path);
+    } else {
+        if (send->use != NULL) {
+            send->use->is_held = false;
+        }
+        free(send);
+    }
+    pthread_mutex_unlock(&sender_lock);
+    return is_found;
+}
+
+struct operand send_control(const struct side *side)
+{
+    struct slot_use *use = ((const struct send *)side->state)->use;
+    return (struct operand){.buffer = use->control,
+                            .count = control_length(use->slot->bytes, use->index),
+                            .type = MPI_BYTE};
+}

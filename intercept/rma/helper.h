@@ -1,0 +1,29 @@
+/* The thread that answers the commands of some windows while the program does something else. */
+#ifndef INTERCEPT_RMA_HELPER_H
+#define INTERCEPT_RMA_HELPER_H
+
+#include "intercept/rma/am_target.h"
+
+/* In shared memory. */
+struct doorbell {
+    _Atomic uint32_t asleep; /* a futex */
+};
+
+/* All zeros is one that is not running. */
+struct helper {
+    struct am_target *am_targets;
+    int count;
+    struct doorbell *doorbell;
+    pthread_t thread;
+    atomic_bool stopping;
+};
+
+/* False, after logging the cause, if there is no thread to be had. */
+bool helper_start(struct helper *helper, struct am_target *am_targets, int count,
+                  struct doorbell *doorbell);
+void helper_stop(struct helper *helper);
+
+/* From any process that has the doorbell mapped, after it has posted a command. */
+void helper_wake(struct doorbell *doorbell);
+
+#endif

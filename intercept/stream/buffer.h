@@ -1,0 +1,81 @@
+/* Pinned memory through which a stream of the program and a host thread pass data, and two counters
+ * by which each waits for the other. All work goes on that stream itself, since one that is blocked
+ * can hold up any other. The host thread's side makes no CUDA call for the same reason. */
+#ifndef INTERCEPT_STREAM_BUFFER_H
+#define INTERCEPT_STREAM_BUFFER_H
+
+#include "intercept/cuda/gpu.h"
+#include "trace/gpu_recorder.h"
+
+#include "intercept/layout/layout.h"
+#include <stdatomic.h>
+
+enum {
+    STREAM_BUFFER_SIZE = 4 << 20,
+    STREAM_BUFFER_ALIGNMENT = 128 /* of a place; also the room for its count of bytes */
+};
+
+/* Each piece of work has the next number. They wrap round. */
+struct stream_buffer {
+    char *bytes;
+    _Atomic uint32_t *reached;  /* by the stream */
+    _Atomic uint32_t *released; /* by the host */
+    uint32_t issued;
+    struct trace_stream name;
+    int most_blocked; /* streams that can wait without holding up the rest */
+};
+
+static inline bool stream_buffer_has_reached(uint32_t reached, uint32_t number)
+{
+    return (int32_t)(reached - number) >= 0;
+}
+
+/* `stream` is a CUstream. Loads the layer's kernels, which waits for running ones. */
+struct stream_buffer *stream_buffer_open(void *stream);
+
+/* Once all that was issued has been reached. Makes no CUDA call. */
+void stream_buffer_close(struct stream_buffer *buffer);
+
+/* Waits for the context's work. False if that will never end, the context being broken or gone. */
+bool stream_buffer_drain(struct stream_buffer *buffer);
+
+bool stream_buffer_serves(const struct stream_buffer *buffer, struct memory memory);
+
+/* Around the functions below; one thread at a time. Leave only if entering succeeded. */
+bool stream_buffer_enter(struct stream_buffer *buffer);
+void stream_buffer_leave(struct stream_buffer *buffer);
+
+/* Each of the four that follow issues the next number, or several. After stream_buffer_stop the
+ * stream waits until its number is released. */
+bool stream_buffer_signal(struct stream_buffer *buffer);
+bool stream_buffer_stop(struct stream_buffer *buffer);
+
+struct stream_buffer_move {
+    struct slice slice;
+    uint64_t table; /* from stream_buffer_find_table */
+    size_t place;   /* in the tray */
+};
+
+bool stream_buffer_pack(struct stream_buffer *buffer, const struct stream_buffer_move *move);
+
+/* Moves only as many bytes as the host has written to stream_buffer_count by the time that it runs.
+ */
+bool stream_buffer_unpack(struct stream_buffer *buffer, const struct stream_buffer_move *moves,
+                          size_t count);
+
+static inline uint64_t *stream_buffer_count(const struct stream_buffer *buffer, size_t place)
+{
+    return (uint64_t *)(buffer->bytes + place - STREAM_BUFFER_ALIGNMENT);
+}
+
+/* A large layout must be in device memory for the kernel. */
+struct stream_buffer_table {
+    uint64_t address;    /* 0 if none is needed */
+    const void *missing; /* unless null: bytes to bring to that address first */
+    size_t size;
+};
+
+bool stream_buffer_find_table(struct stream_buffer *buffer, const struct layout *layout,
+                              struct stream_buffer_table *table);
+
+#endif

@@ -225,14 +225,16 @@ def test_a_journal_with_nothing_readable(rehearsal):
 
 
 @pytest.mark.parametrize("name", ["1.rank", "1.0.thread"])
-def test_a_newer_journal_is_refused_by_name(rehearsal, name):
+@pytest.mark.parametrize("version", [1, 4])
+def test_a_journal_of_another_version_is_refused_by_name(rehearsal, name, version):
     rehearsal.leave_dead_job(2, 1)
-    overwrite(rehearsal.trace / JOURNAL / name, 8, struct.pack("Q", 4))
+    overwrite(rehearsal.trace / JOURNAL / name, 8, struct.pack("Q", version))
     before = contents(rehearsal.trace)
     done = rehearsal.recover()
     (line,) = done.stderr.splitlines()
     assert done.returncode == 1
-    assert f"{name}' is a journal of version 4, and this mpiferry reads up to version 3" in line
+    assert f"{name}' is a journal of version {version}, " in line
+    assert "this mpiferry reads versions 2 to 3" in line
     assert contents(rehearsal.trace) == before
 
 

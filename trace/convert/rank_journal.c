@@ -49,14 +49,14 @@ int rank_journal_open_file(struct rank_journal *journal, const char *name, bool 
     size_t size = read_at(file, header, header_size, 0);
     bool is_marked =
         size >= sizeof *mark && memcmp(mark->magic, JOURNAL_MAGIC, sizeof mark->magic) == 0;
-    if (is_marked && mark->version > JOURNAL_VERSION && mark->version <= UINT16_MAX) {
+    /* Any other number is damage. */
+    bool has_version = is_marked && mark->version > 0 && mark->version <= UINT16_MAX;
+    if (has_version && (mark->version < JOURNAL_FIRST_VERSION || mark->version > JOURNAL_VERSION)) {
         log_error("'%s' is a journal of version %" PRIu64
-                  ", and this mpiferry reads up to version %d; "
-                  "use the newer mpiferry that wrote it",
-                  path, mark->version, JOURNAL_VERSION);
-        journal->is_newer = journal->is_damaged = true;
-    } else if (!is_marked || mark->version < JOURNAL_FIRST_VERSION ||
-               mark->version > JOURNAL_VERSION || size < header_size) {
+                  ", and this mpiferry reads versions %d to %d; use the mpiferry that wrote it",
+                  path, mark->version, JOURNAL_FIRST_VERSION, JOURNAL_VERSION);
+        journal->is_refused = journal->is_damaged = true;
+    } else if (!has_version || size < header_size) {
         rank_journal_damage(journal, name, "is left out: its header is %s",
                             size < header_size ? "truncated" : "damaged");
     } else {

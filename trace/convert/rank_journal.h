@@ -19,7 +19,7 @@ struct rank_journal {
     bool is_quiet; /* about damage */
     uint64_t flags;
     bool is_damaged;
-    bool is_newer;
+    bool is_refused; /* a file has a version that cannot be read */
     uint64_t loaded; /* bytes of definitions */
     bool has_no_more;
     ARRAY_OF(struct definition *) definitions[DEFINE_TYPE_COUNT];

@@ -26,10 +26,10 @@ static bool add_rank(const struct conversion_plan *plan, int rank, struct timing
     }
     rank_conversion_complete(&conversion, &to_job);
     bool is_whole = !conversion.journal.is_damaged;
-    bool is_newer = conversion.journal.is_newer;
+    bool is_refused = conversion.journal.is_refused;
     rank_conversion_free(&conversion);
     /* Only now, since a conversion that has failed cannot close its archive. */
-    if (is_newer) {
+    if (is_refused) {
         conversion_fail(ENOTSUP);
     }
     free(to_job.numbers);

@@ -39,7 +39,7 @@ static int find_job_size(const char *folder)
         if (strcmp(name, entry->d_name) == 0) {
             rank_journal_load(&journal);
             const struct definition *process = rank_journal_get(&journal, DEFINE_PROCESS, 0);
-            if (journal.is_newer) {
+            if (journal.is_refused) {
                 size = -1;
             } else if (process != NULL && process->head.value[0] > LARGEST_JOB) {
                 log_error("'%s/%s' is from a job of %" PRIu64 " ranks, and at most %d can be read",
@@ -65,7 +65,7 @@ static void find_last_tick(struct rank_journal *journal, struct rank_clock *cloc
 {
     const struct timing timing = {.start = clock->start};
     unsigned threads = rank_journal_thread_count(journal);
-    for (unsigned thread = 0; thread < threads && !journal->is_newer; thread++) {
+    for (unsigned thread = 0; thread < threads && !journal->is_refused; thread++) {
         struct stream_reader *reader = stream_reader_of_thread(journal, thread);
         for (unsigned i = 0; reader != NULL && i < COUNT_OF(reader->header.calls); i++) {
             uint64_t tick = reader->header.calls[i].start;
@@ -136,8 +136,8 @@ static void settle_timings(const struct rank_clock *clocks, struct survey *surve
 
 static bool read_ranks(const char *folder, struct rank_clock *clocks, struct survey *survey)
 {
-    bool is_newer = false;
-    for (int rank = 0; rank < survey->job_size && !is_newer; rank++) {
+    bool is_refused = false;
+    for (int rank = 0; rank < survey->job_size && !is_refused; rank++) {
         struct rank_journal journal = {.folder = folder, .rank = rank, .is_quiet = true};
         rank_journal_load(&journal);
         clocks[rank] = read_clock(&journal);
@@ -152,10 +152,10 @@ static bool read_ranks(const char *folder, struct rank_clock *clocks, struct sur
         if (chunk > survey->definition_chunk) {
             survey->definition_chunk = chunk;
         }
-        is_newer = journal.is_newer;
+        is_refused = journal.is_refused;
         rank_journal_free(&journal);
     }
-    return !is_newer;
+    return !is_refused;
 }
 
 bool survey_journal(const char *folder, struct survey *survey)

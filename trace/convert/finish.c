@@ -111,12 +111,15 @@ static struct renumbering merge_catalogs(const struct trace_peers *peers, struct
     return to_job;
 }
 
-/* Returns the job's flags on rank 0. */
-static uint64_t fill_draft(const struct finished_job *job, const struct conversion_plan *plan,
+/* Collective. Completes the plan, and returns the job's flags on rank 0. */
+static uint64_t fill_draft(const struct finished_job *job, struct conversion_plan *plan,
                            bool *is_damaged)
 {
     struct rank_conversion conversion;
-    rank_conversion_begin(&conversion, plan, job->peers->rank, job->timing);
+    rank_conversion_load(&conversion, plan, job->peers->rank, job->timing);
+    plan->definition_chunk =
+        peers_largest(job->peers, definition_chunk_for(plan->job_size, &conversion.journal));
+    rank_conversion_begin(&conversion);
     symbols_release();
     struct renumbering to_job = merge_catalogs(job->peers, &conversion.catalog);
     rank_conversion_complete(&conversion, &to_job);
@@ -130,15 +133,6 @@ static uint64_t fill_draft(const struct finished_job *job, const struct conversi
     return flags;
 }
 
-static int own_definition_chunk(const struct finished_job *job)
-{
-    struct rank_journal journal = {job->folder->journal, job->peers->rank, .is_quiet = true};
-    rank_journal_load(&journal);
-    int chunk = definition_chunk_for(job->peers->size, &journal);
-    rank_journal_free(&journal);
-    return chunk;
-}
-
 static void convert(const struct finished_job *job, char *outcome, size_t outcome_size)
 {
     const struct trace_peers *peers = job->peers;
@@ -146,12 +140,10 @@ static void convert(const struct finished_job *job, char *outcome, size_t outcom
     bool is_first = peers->rank == 0;
     char draft[PATH_MAX];
     format_path(draft, DRAFT_PATH, folder);
-    int chunk = peers_largest(peers, own_definition_chunk(job));
-    const struct conversion_plan plan = {
+    struct conversion_plan plan = {
         .journal = job->folder->journal,
         .draft = draft,
         .job_size = peers->size,
-        .definition_chunk = chunk,
         .makes_archive = peers_largest(peers, (job->flags & RANK_SUMMARY) == 0),
         .known_flags = job->flags,
     };

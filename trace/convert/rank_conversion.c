@@ -99,8 +99,8 @@ static void add_process(struct rank_conversion *conversion)
     }
 }
 
-void rank_conversion_begin(struct rank_conversion *conversion, const struct conversion_plan *plan,
-                           int rank, struct timing timing)
+void rank_conversion_load(struct rank_conversion *conversion, const struct conversion_plan *plan,
+                          int rank, struct timing timing)
 {
     *conversion = (struct rank_conversion){
         .plan = plan,
@@ -111,6 +111,11 @@ void rank_conversion_begin(struct rank_conversion *conversion, const struct conv
                      .first_time = UINT64_MAX},
     };
     rank_journal_load(&conversion->journal);
+}
+
+void rank_conversion_begin(struct rank_conversion *conversion)
+{
+    const struct conversion_plan *plan = conversion->plan;
     references_start(&conversion->references, &conversion->journal, &conversion->catalog);
     if (plan->makes_archive && conversion_failure == 0) {
         open_archive(conversion);

@@ -28,9 +28,12 @@ struct rank_conversion {
     char scratch[PATH_MAX];
 };
 
+/* Reads the rank's definitions. The plan needs no definition_chunk yet. */
+void rank_conversion_load(struct rank_conversion *conversion, const struct conversion_plan *plan,
+                          int rank, struct timing timing);
+
 /* Writes the events and the totals, and fills the catalog. */
-void rank_conversion_begin(struct rank_conversion *conversion, const struct conversion_plan *plan,
-                           int rank, struct timing timing);
+void rank_conversion_begin(struct rank_conversion *conversion);
 
 /* Writes how the rank's numbers map to the job's, and moves its files to their place in the draft.
  * `to_job` covers at least the rank's own entries. */

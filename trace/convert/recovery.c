@@ -17,7 +17,8 @@ static bool add_rank(const struct conversion_plan *plan, int rank, struct timing
                      struct catalog *job)
 {
     struct rank_conversion conversion;
-    rank_conversion_begin(&conversion, plan, rank, timing);
+    rank_conversion_load(&conversion, plan, rank, timing);
+    rank_conversion_begin(&conversion);
     size_t size;
     char *packed = catalog_pack(&conversion.catalog, &size);
     struct renumbering to_job = catalog_merge(job, packed, size);

@@ -2,6 +2,7 @@
 
 #include "analysis/memory.h"
 #include "analysis/report/words.h"
+#include "common/smaller.h"
 
 #include <string.h>
 
@@ -55,7 +56,7 @@ static struct finding finding_of(const struct cuda_failure *failure)
 void cuda_failures_lead_findings(struct report *report)
 {
     const struct map *failures = &report->cuda_failure_map;
-    size_t shown = failures->count < MOST_SHOWN ? failures->count : MOST_SHOWN;
+    size_t shown = smaller(failures->count, MOST_SHOWN);
     if (shown == 0) {
         return;
     }

@@ -1,10 +1,11 @@
 PRODUCTS += $(BUILD)/bin/mpiferry
 
-$(BUILD)/bin/mpiferry: $(call objects,cli) $(ANALYSIS_OBJECTS) $(TRACE_OBJECTS) $(COMMON_OBJECTS)
+COMMAND_OBJECTS := $(filter-out %/main.o,$(call objects,cli cli/doctor)) $(ANALYSIS_OBJECTS) \
+    $(TRACE_OBJECTS) $(COMMON_OBJECTS)
+
+$(BUILD)/bin/mpiferry: $(BUILD)/obj/cli/main.o $(COMMAND_OBJECTS)
 	@mkdir -p $(@D)
 	$(CC) $(LDFLAGS) -pthread $^ $(OTF2_LIBS) -ldl -o $@
-
-$(BUILD)/bin/mpiferry: $(call objects,cli/doctor)
 
 # Doctor's probe, for each MPI. It finds the MPI as the user's programs do: by the run path that
 # mpicc gives them, unless the launcher's LD_LIBRARY_PATH names another.

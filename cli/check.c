@@ -1,6 +1,5 @@
 #include "analysis/check/check.h"
 #include "cli/commands.h"
-#include "common/log.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -32,15 +31,11 @@ static void print_limits(const struct archive *archive, const struct verdict *ve
     }
 }
 
-int command_check(int argc, char **argv)
+int command_check(char **operands)
 {
-    if (argc != 2) {
-        log_error("check takes one trace; say: mpiferry check DIR");
-        return EXIT_USAGE;
-    }
     struct archive archive;
     struct verdict verdict;
-    bool was_read = archive_open(&archive, argv[1]) && check_archive(&archive, &verdict);
+    bool was_read = archive_open(&archive, operands[0]) && check_archive(&archive, &verdict);
     if (was_read) {
         print_limits(&archive, &verdict);
         if (verdict.problems == 0) {

@@ -1,7 +1,8 @@
 /* `mpiferry doctor`: finds out what an MPI can do with GPU buffers, and saves that. */
 #include "cli/commands.h"
 #include "cli/doctor/examination.h"
-#include "cli/doctor/rank.h"
+#include "cli/doctor/launch.h"
+#include "cli/options.h"
 #include "common/diagnosis_file.h"
 #include "common/files.h"
 #include "common/settings.h"
@@ -36,7 +37,7 @@ static void keep_families_not_asked_for(struct examination *examination,
         return;
     }
     for (int family = 0; family < FAMILY_OTHER; family++) {
-        if ((examination->options->families & 1U << family) == 0) {
+        if ((options.families & 1U << family) == 0) {
             memcpy(new->findings[family], old->findings[family], sizeof old->findings[family]);
         }
     }
@@ -89,17 +90,16 @@ static bool save(struct examination *examination, char path[PATH_MAX])
     return true;
 }
 
-int command_doctor(int argc, char **argv)
+int command_doctor(char **operands)
 {
-    if (argc > 1 && strcmp(argv[1], AS_RANK_FLAG) == 0) {
-        return become_probe(argv + 2);
-    }
-    static struct doctor_options options;
-    static struct examination examination = {.options = &options};
-    if (!settings_load() || !doctor_options_parse(argv + 1, &options)) {
+    (void)operands;
+    if (!settings_load()) {
         return EXIT_USAGE;
     }
-    if (readlink("/proc/self/exe", examination.program, sizeof examination.program - 1) < 0 ||
+    static struct examination examination;
+    options.launcher = launch_with_rank_count(options.launcher);
+    if (options.launcher == NULL ||
+        readlink("/proc/self/exe", examination.program, sizeof examination.program - 1) < 0 ||
         !make_scratch(examination.scratch)) {
         log_error("cannot prepare the probe's jobs: %s", strerror(errno));
         return EXIT_FAILURE;

@@ -1,5 +1,5 @@
 #include "cli/commands.h"
-#include "common/log.h"
+#include "cli/options.h"
 #include "common/output_folder.h"
 #include "trace/convert/recovery.h"
 
@@ -26,22 +26,7 @@ static const char *folder_of(char *path)
     return path;
 }
 
-int command_recover(int argc, char **argv)
+int command_recover(char **operands)
 {
-    char *folder = NULL;
-    const char *elsewhere = NULL;
-    bool is_understood = true;
-    for (int i = 1; i < argc && is_understood; i++) {
-        if ((strcmp(argv[i], "-o") == 0 || strcmp(argv[i], "--output") == 0) && i + 1 < argc) {
-            elsewhere = argv[++i];
-        } else {
-            is_understood = folder == NULL && argv[i][0] != '-' && argv[i][0] != '\0';
-            folder = argv[i];
-        }
-    }
-    if (!is_understood || folder == NULL) {
-        log_error("recover takes a job's output folder; say: mpiferry recover DIR [-o FOLDER]");
-        return EXIT_USAGE;
-    }
-    return recover_folder(folder_of(folder), elsewhere) ? EXIT_SUCCESS : EXIT_FAILURE;
+    return recover_folder(folder_of(operands[0]), options.recover_to) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

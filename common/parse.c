@@ -3,8 +3,11 @@
 #include "common/array.h"
 
 #include <ctype.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+
+#define MOST_SECONDS 1e9
 
 static const char *skip_blanks(const char *text)
 {
@@ -111,6 +114,17 @@ bool parse_size(const char *text, uint64_t *bytes)
         return false;
     }
     *bytes = whole;
+    return true;
+}
+
+bool parse_seconds(const char *text, uint64_t *nanoseconds)
+{
+    char *end;
+    double seconds = strtod(text, &end);
+    if (end == text || *end != '\0' || !(seconds >= 0 && seconds <= MOST_SECONDS)) {
+        return false;
+    }
+    *nanoseconds = (uint64_t)(seconds * 2e9 + 1) / 2;
     return true;
 }
 

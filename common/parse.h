@@ -15,6 +15,9 @@ bool parse_number(const char *text, uint64_t *value);
 /* Bytes, or a number with K, M, G or T, as in 64M, 64MB, 64MiB and 1.5G: all powers of 1024. */
 bool parse_size(const char *text, uint64_t *bytes);
 
+/* As in 1.5, up to a thousand million. */
+bool parse_seconds(const char *text, uint64_t *nanoseconds);
+
 /* One of `count` words. */
 bool parse_word(const char *text, const char *const *words, size_t count, unsigned *index);
 

@@ -7,13 +7,18 @@ COMPLETION := $(BUILD)/share/bash-completion/completions/mpiferry
 MODULE := $(BUILD)/share/modulefiles/mpiferry/$(VERSION)
 PRODUCTS += $(MANUAL) $(COMPLETION) $(MODULE) $(MPIS:%=$(BUILD)/lib/pkgconfig/mpiferry-%.pc)
 
-# These two are made from the command's own help, and so from the table of settings.
-$(MANUAL): packaging/manual.py packaging/mpiferry.1.in
-$(COMPLETION): packaging/completion.py packaging/completion.bash.in
-$(MANUAL) $(COMPLETION): packaging/command_help.py $(BUILD)/bin/mpiferry
+# These two are made from the table of commands. Its rows point to the commands' code.
+PRINTERS := $(BUILD)/obj/packaging/manual $(BUILD)/obj/packaging/completion
+$(PRINTERS): %: %.o $(COMMAND_OBJECTS)
+	$(CC) $(LDFLAGS) -pthread $^ $(OTF2_LIBS) -ldl -o $@
+
+$(MANUAL): $(BUILD)/obj/packaging/manual packaging/mpiferry.1.in
+$(COMPLETION): $(BUILD)/obj/packaging/completion packaging/completion.bash.in
+# A line @PART@ of the template stands for what `PRINTER @PART@` prints.
+$(MANUAL) $(COMPLETION): common/version.h
 	@mkdir -p $(@D)
-	$(PYTHON) -B $(filter-out %/command_help.py,$(filter %.py,$^)) $(BUILD)/bin/mpiferry \
-	    $(filter %.in,$^) >$@
+	sed 's/@VERSION@/$(VERSION)/' $(filter %.in,$^) | while IFS= read -r line; do case $$line in \
+	    @*@) $(filter $(PRINTERS),$^) "$$line" || exit ;; *) printf '%s\n' "$$line" ;; esac; done >$@
 
 $(MODULE): packaging/modulefile.in common/version.h
 	@mkdir -p $(@D)

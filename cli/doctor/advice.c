@@ -1,5 +1,6 @@
 /* Prints what follows from the findings. */
 #include "cli/doctor/examination.h"
+#include "cli/options.h"
 #include "common/settings.h"
 
 #include <stdio.h>
@@ -70,7 +71,6 @@ static void print_quoted(const char *word)
 
 void print_advice(const struct examination *examination, const char *saved)
 {
-    const struct doctor_options *options = examination->options;
     const char *claim = examination->facts[FACT_CLAIM];
     bool claims = strcmp(claim, "yes") == 0;
     bool has_gpu = examination_has_gpu(examination);
@@ -91,11 +91,11 @@ void print_advice(const struct examination *examination, const char *saved)
         print_staging(&staged);
     }
     printf("\nRun your program with the same launcher options and variables:\n  %s mpiferry run",
-           options->launcher);
-    if (options->mpi != NULL) {
-        printf(" --mpi %s", options->mpi);
+           options.launcher);
+    if (options.mpi != FAMILY_UNKNOWN) {
+        printf(" --mpi %s", mpi_family_names[options.mpi]);
     }
-    if (saved != NULL && options->has_own_folder) {
+    if (saved != NULL && settings.doctor_results != NULL) {
         printf(" --doctor-results ");
         print_quoted(settings.doctor_results);
     } else if (saved == NULL && has_gpu) {

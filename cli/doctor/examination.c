@@ -3,6 +3,7 @@
 #include "cli/doctor/examination.h"
 
 #include "cli/doctor/job.h"
+#include "cli/options.h"
 #include "common/array.h"
 #include "common/log.h"
 #include "common/parse.h"
@@ -198,7 +199,7 @@ static bool gather_facts(struct schedule *schedule)
 static void explain_no_facts(struct schedule *schedule)
 {
     const struct examination *examination = schedule->examination;
-    const char *launcher = examination->options->launcher;
+    const char *launcher = options.launcher;
     if (schedule->jobs[0].has_started) {
         log_error("'%s' starts a job of %s rank%s, and doctor needs 2 to %d%s", launcher,
                   examination->facts[FACT_RANKS], examination->diagnosis.ranks == 1 ? "" : "s",
@@ -219,7 +220,7 @@ static void explain_no_facts(struct schedule *schedule)
 /* Ranks spin while they wait, so each needs a core. */
 static int jobs_side_by_side(const struct examination *examination)
 {
-    uint64_t jobs = examination->options->jobs;
+    uint64_t jobs = options.jobs;
     cpu_set_t cores;
     if (jobs == 0 && sched_getaffinity(0, sizeof cores, &cores) == 0) {
         jobs = (uint64_t)CPU_COUNT(&cores) / examination->diagnosis.ranks;
@@ -233,7 +234,7 @@ static void try_rows(struct schedule *schedule)
     struct examination *examination = schedule->examination;
     for (int i = 0; i < ROW_COUNT; i++) {
         struct row *row = &examination->rows[i];
-        if ((examination->options->families & 1U << row->family) != 0 &&
+        if ((options.families & 1U << row->family) != 0 &&
             (row->memory == PROBED_HOST || examination_has_gpu(examination))) {
             row->state = ROW_WAITING;
         }
@@ -261,7 +262,7 @@ bool examine(struct examination *examination)
     static struct schedule schedule;
     schedule.examination = examination;
     schedule.start = seconds_now();
-    schedule.deadline = schedule.start + (double)examination->options->time_limit;
+    schedule.deadline = schedule.start + (double)options.time_limit;
     for (int i = 0; i < ROW_COUNT; i++) {
         examination->rows[i] = (struct row){.family = i % FAMILY_OTHER, .memory = i / FAMILY_OTHER};
     }

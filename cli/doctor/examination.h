@@ -2,7 +2,6 @@
 #ifndef CLI_DOCTOR_EXAMINATION_H
 #define CLI_DOCTOR_EXAMINATION_H
 
-#include "cli/doctor/options.h"
 #include "cli/probe/protocol.h"
 #include "common/diagnosis.h"
 
@@ -30,7 +29,6 @@ struct row {
 };
 
 struct examination {
-    const struct doctor_options *options;
     char program[PATH_MAX]; /* this one */
     char scratch[PATH_MAX]; /* for the probe's files */
     char facts[FACT_COUNT][FACT_SIZE];

@@ -1,6 +1,7 @@
 #include "cli/doctor/job.h"
 
 #include "cli/doctor/rank.h"
+#include "cli/options.h"
 #include "common/array.h"
 #include "common/parse.h"
 
@@ -45,14 +46,10 @@ static void give_back_rows(struct job *job)
 void job_start(struct job *job, double seconds_left)
 {
     struct examination *examination = job->examination;
-    const char *mpi = examination->options->mpi;
+    const char *mpi = options.mpi != FAMILY_UNKNOWN ? mpi_family_names[options.mpi] : ANY_MPI;
     char lifetime[32], names[ROW_COUNT][48];
     snprintf(lifetime, sizeof lifetime, "%.0f", seconds_left + 2 * GRACE);
-    char *words[ROW_COUNT + 8] = {examination->program,
-                                  "doctor",
-                                  AS_RANK_FLAG,
-                                  (char *)(mpi != NULL ? mpi : ANY_MPI),
-                                  lifetime,
+    char *words[ROW_COUNT + 8] = {examination->program, AS_RANK_FLAG, (char *)mpi, lifetime,
                                   examination->scratch};
     char **next = words;
     while (*next != NULL) {
@@ -64,7 +61,7 @@ void job_start(struct job *job, double seconds_left)
         *next++ = names[i];
     }
     enter(job, JOB_STARTING);
-    if (!launch_start(&job->launch, examination->options->launcher, words)) {
+    if (!launch_start(&job->launch, options.launcher, words)) {
         append(job->chatter, sizeof job->chatter, "\n", strerror(errno));
         give_back_rows(job);
         enter(job, JOB_FREE);
@@ -216,7 +213,7 @@ void job_attend(struct job *job)
     /* Asked first, so that all that an ended launcher wrote is read below. */
     int status = launch_status(&job->launch);
     launch_read(&job->launch, take_line, job);
-    uint64_t patience = job->examination->options->patience;
+    uint64_t patience = options.patience;
     double waited = seconds_now() - job->since;
     char text[256];
     if (job->phase == JOB_STARTING &&

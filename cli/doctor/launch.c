@@ -2,6 +2,7 @@
 
 #include "common/array.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -15,6 +16,32 @@
 enum {
     MOST_READS = 256 /* so that a launcher that never stops printing cannot hold doctor */
 };
+
+static bool names_a_rank_count(const char *command)
+{
+    static const char *const names[] = {
+        "-n", "-np", "--n", "--np", "--ntasks", "-N", "--nodes", "--ntasks-per-node", "--nrs"};
+    for (const char *word = command; *word != '\0'; word += strcspn(word, " \t")) {
+        word += strspn(word, " \t");
+        for (size_t i = 0; i < COUNT_OF(names); i++) {
+            size_t length = strlen(names[i]);
+            if (strncmp(word, names[i], length) == 0 &&
+                (strchr(" \t=", word[length]) != NULL || isdigit((unsigned char)word[length]))) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+const char *launch_with_rank_count(const char *command)
+{
+    char *longer;
+    if (names_a_rank_count(command)) {
+        return command;
+    }
+    return asprintf(&longer, "%s -n 2", command) >= 0 ? longer : NULL;
+}
 
 static _Noreturn void become_launcher(int output, const char *command, char *const *arguments)
 {

@@ -13,6 +13,9 @@ struct launch {
     size_t pending_size;
 };
 
+/* Adds two ranks to a command that names no number of them. Null if memory is short. */
+const char *launch_with_rank_count(const char *command);
+
 /* `command` is in a shell's syntax, and gets the arguments. On failure errno tells why. */
 bool launch_start(struct launch *launch, const char *command, char *const *arguments);
 

@@ -1,4 +1,4 @@
-/* What the launcher starts: `mpiferry doctor --as-rank MPI ARGUMENTS`. Only inside a rank do the
+/* What doctor's launcher starts: `mpiferry --as-rank MPI ARGUMENTS`. Only inside a rank do the
  * launcher's variables tell which probe fits. */
 #ifndef CLI_DOCTOR_RANK_H
 #define CLI_DOCTOR_RANK_H

@@ -1,5 +1,6 @@
 /* Prints what doctor found. */
 #include "cli/doctor/examination.h"
+#include "cli/options.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -24,8 +25,8 @@ static void print_facts(const struct examination *examination)
         }
     }
     printf(" (%s)\n", facts[FACT_LIBRARY]);
-    printf("launcher  %s (%s ranks on %s node%s)\n", examination->options->launcher,
-           facts[FACT_RANKS], facts[FACT_NODES], examination->diagnosis.nodes == 1 ? "" : "s");
+    printf("launcher  %s (%s ranks on %s node%s)\n", options.launcher, facts[FACT_RANKS],
+           facts[FACT_NODES], examination->diagnosis.nodes == 1 ? "" : "s");
     if (facts[FACT_SETTING][0] != '\0') {
         printf("settings  %s\n", facts[FACT_SETTING]);
     }

@@ -197,15 +197,15 @@ def test_a_damaged_summary_is_refused(build, tmp_path, text, cause):
 
 def test_mistakes_on_the_command_line(build, trace):
     for arguments, cause in [
-        ([], "report takes one"),
+        ([], "no trace or summary was given"),
         ([trace, trace], "report takes one"),
-        ([trace, "--htlm", "x"], "did you mean '--html'"),
+        ([trace, "--htlm", "x"], "did you mean --html?"),
         ([trace, "--html"], "needs a value"),
         ([trace, "--html", "--json"], "needs a value"),
         ([trace, "--html=x", "--perfetto=x"], "its own file"),
         ([trace, "--top=0"], "from 1 up"),
         ([trace, "--from", "1"], "add --html"),
-        ([trace, "--html=x", "--from=soon"], "takes seconds"),
+        ([trace, "--html=x", "--from=soon"], "give seconds"),
         ([trace, "--html=x", "--from=2", "--to=1"], "later than"),
     ]:
         assert cause in refusal(build, *arguments, status=2)

@@ -47,7 +47,7 @@ def test_version_and_help(build):
         ([], "--help"),
         (["chekc"], "did you mean 'check'"),
         (["./app"], "mpiferry run ./app"),
-        (["check"], "check DIR"),
+        (["check"], "check [FLAGS] DIR"),
         (["settings", "x"], "no arguments"),
     ],
 )

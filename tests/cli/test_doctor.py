@@ -187,7 +187,7 @@ def test_a_result_that_cannot_be_saved_is_an_error(any_job):
         (["--launcher", " "], 2, "--launcher cannot be"),
         (["--only", "other"], 2, "point-to-point, derived-types"),
         (["--jobs=0"], 2, "whole number"),
-        (["--mpi", "lam"], 2, "mpich|openmpi"),
+        (["--mpi", "lam"], 2, "mpich, openmpi"),
         (["--launcher", "./no-such-launcher"], 1, "No such file"),
         (["--launcher", "false"], 1, "it ended with status 1"),
         (["--launcher", "'unclosed"], 1, "did not start the probe"),

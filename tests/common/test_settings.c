@@ -61,9 +61,9 @@ static void the_table_states_the_true_defaults(void)
     unsigned char before[sizeof settings];
     memcpy(before, &settings, sizeof settings);
     for (size_t i = 0; i < settings_count; i++) {
-        const struct setting *setting = &settings_table[i];
-        if (setting->type != SETTING_FOLDER) {
-            EXPECT(setting_assign(setting, setting->flag, setting->default_text));
+        const struct flag *setting = &settings_table[i];
+        if (setting->type != VALUE_FOLDER) {
+            EXPECT(flag_assign(setting, setting->name, setting->default_text));
         }
     }
     EXPECT(memcmp(before, (const unsigned char *)&settings, sizeof settings) == 0);

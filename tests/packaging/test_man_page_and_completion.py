@@ -27,13 +27,20 @@ def test_the_man_page_has_every_command_flag_and_variable(build):
     assert (done.returncode, done.stderr) == (0, "")
     sections = dict(re.findall(r"^   (\w+)\n((?: {4}.*\n|\n)*)", done.stdout, re.MULTILINE))
     for command, flags in flags_in_help(build).items():
-        assert flags <= set(re.findall(r"--[\w-]+", sections[command])), command
-    settings = re.findall(r"^(\w+)=.*\n.*\n +(.*)", build.mpiferry("settings").stdout, re.MULTILINE)
+        assert set(re.findall(r"^ {7}(?:-\w, )?(--[\w-]+)", sections[command], re.M)) == flags
+        entries = re.split(r"\n  (?=-)", build.mpiferry(command, "--help").stdout)[1:]
+        assert len(entries) == len(flags)
+        for entry in entries:
+            as_in_page = re.sub(
+                r" \(default: (.*?)\)\n(.*)", r" \2 Default: \1.", entry, flags=re.S
+            )
+            assert " ".join(as_in_page.replace("`", "").split()) in " ".join(
+                sections[command].split()
+            )
+    shown = build.mpiferry("settings").stdout
+    settings = re.findall(r"^(\w+)=.*\n +(?:-\w, )?(--[\w-]+)", shown, re.MULTILINE)
     assert len(settings) > 10
-    words = " ".join(done.stdout.split())
-    for variable, help in settings:
-        assert f" {variable} " in words
-        assert help.replace("`", "") in words
+    assert re.findall(r"(MPIFERRY_\w+)\s+(--[\w-]+)", done.stdout) == settings
 
 
 def offers(build: Build, folder: Path, *words: str) -> set[str]:
@@ -49,7 +56,7 @@ def test_every_command_and_flag_is_offered(build, tmp_path):
     commands = flags_in_help(build)
     assert offers(build, tmp_path, "") == {*commands, "--help", "--version"}
     for command, flags in commands.items():
-        assert offers(build, tmp_path, command, "--") == {*flags, "--help"}
+        assert offers(build, tmp_path, command, "--") == flags
 
 
 @pytest.mark.parametrize(
@@ -69,7 +76,16 @@ def test_every_command_and_flag_is_offered(build, tmp_path):
         ("run --quiet ./ap", {"./app"}),
         ("run -- ./ap", {"./app"}),
         ("run ./app --rec", set()),
-        ("settings ", set()),
+        ("recover --output = a", {"a trace"}),
+        ("recover x -", {"-h", "--help", "-o", "--output"}),
+        ("check -- a", {"a trace"}),
+        ("report -- --j", set()),
+        ("report --top ", set()),
+        ("doctor --mpi ", {"mpich", "openmpi"}),
+        ("doctor --only ot", set()),
+        ("doctor --doctor-results a", {"a trace"}),
+        ("run --trace-limit ", {"auto"}),
+        ("settings ", {"-h", "--help"}),
     ],
 )
 def test_values_paths_and_programs_are_offered(build, tmp_path, typed, expected):

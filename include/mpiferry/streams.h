@@ -16,7 +16,7 @@ extern "C" {
 typedef int MPIX_Stream;
 #define MPIX_STREAM_NULL ((MPIX_Stream)0x3c000000)
 
-/* Each function has a profiling twin, as in MPI. */
+/* Each function has a PMPIX name for profiling, as in MPI. */
 #define MPIFERRY_DECLARE(name, parameters)                                                         \
     int name parameters;                                                                           \
     int P##name parameters

@@ -154,7 +154,7 @@ static void turn_to_elements(const struct staging *staging, struct operand *oper
     }
 }
 
-/* Neither a stand-in nor the MPI needs the room that a result has to spare. */
+/* Neither a staging buffer nor the MPI needs the room that a result has to spare. */
 static void trim_result(const struct attempt *attempt)
 {
     struct operand *result = &attempt->access->result;

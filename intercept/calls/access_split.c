@@ -36,7 +36,7 @@ static bool take_piece(char *address, uint64_t packed, uint64_t bytes, void *pie
     return false;
 }
 
-/* The address of a packed byte, or null past the end. Lowers `*most` to the bytes in a row there.
+/* The address of a packed byte, or null past the end. Lowers `*most` to the contiguous bytes there.
  */
 static void *address_at(struct slice slice, uint64_t first, uint64_t *most)
 {
@@ -50,7 +50,7 @@ static void *address_at(struct slice slice, uint64_t first, uint64_t *most)
     return piece.base;
 }
 
-/* The elements from a packed byte on that lie in a row on every side. Even those may lie in two
+/* The elements from a packed byte on that are contiguous on every side. Even those may lie in two
  * regions, so a part has half of them at most, and is split again if it must be. */
 static struct access part_at(const struct access *whole, const struct rma_op *op, uint64_t first)
 {

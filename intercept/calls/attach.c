@@ -12,7 +12,7 @@
 static struct map original_by_host_buffer;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-/* Returns the program's buffer, or null if this is no stand-in. */
+/* Returns the program's buffer, or null if this is no staging buffer. */
 static void *retire(void *host_buffer)
 {
     layer_lock(&lock);

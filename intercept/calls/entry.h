@@ -36,7 +36,7 @@ static inline any_function entry_own(enum function function)
 }
 
 /* Whether a call that only moves or awaits data may go straight to the MPI: nothing is recorded,
- * no GPU memory can exist, and no neighbour can come to take a short cut. */
+ * no GPU memory can exist, and no local peer can come to take a short cut. */
 static inline bool entry_has_nothing_to_do(void)
 {
     return settings.record == RECORD_OFF && !layer.has_local_peers && !requests_exist() &&

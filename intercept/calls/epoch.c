@@ -1,4 +1,4 @@
-/* The MPI keeps the active epochs of every window, and the locks of all but stand-ins. */
+/* The MPI keeps the active epochs of every window, and the locks of all but staging buffers. */
 #include "intercept/calls/epoch.h"
 
 #include "intercept/core/errors.h"
@@ -61,7 +61,7 @@ static int complete_accesses(struct window *window, struct call *call, int targe
     return error;
 }
 
-/* A program that polls a window relies on each round to move its messages, and far commands. */
+/* A program that polls a window relies on each round to move its messages, and remote commands. */
 static void make_progress(const struct window *window)
 {
     if (window->has_issued || window->is_emulated) {

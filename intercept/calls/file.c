@@ -61,7 +61,7 @@ static bool leaves_gaps(MPI_Datatype pattern, const struct type_facts *facts)
     return !is_contiguous;
 }
 
-/* Whether the MPI sees gaps in its stand-in too: other types with gaps are packed. */
+/* Whether the MPI sees gaps in its staging buffer too: other types with gaps are packed. */
 static bool stays_uneven(MPI_Datatype type)
 {
     struct type_facts facts;
@@ -130,7 +130,8 @@ int on_transfer(struct file_call *transfer)
     return error == MPI_SUCCESS ? transfer_run(&plan, transfer) : error;
 }
 
-/* Room in the map is made before the MPI is given the stand-in, which must not be lost after. */
+/* Room in the map is made before the MPI is given the staging buffer, which must not be lost after.
+ */
 static bool put_split(MPI_File file, struct operation *operation)
 {
     layer_lock(&split_lock);

@@ -139,7 +139,7 @@ static const char *obstacle_to_short_cuts(void)
     if (!layer.has_world) {
         return "the job has started with a session";
     }
-    /* A call that the layer does not know could hand the program a descriptor. */
+    /* A call that the layer does not know could hand the program a control message. */
     return mpi_is_newer_than_the_build()
                ? "this MPI is newer than the one that mpiferry was built with"
                : NULL;

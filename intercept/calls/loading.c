@@ -22,7 +22,7 @@ static void notice_new_libraries(void)
     size_t count = objects_count_new();
     if (count > 0) {
         objects_visit(count, notice, &count);
-        binding_restore_stand_ins(count);
+        binding_restore_serial_mpis(count);
     }
     errno = saved_errno;
 }

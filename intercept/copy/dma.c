@@ -1,4 +1,4 @@
-/* Moves a stretch with the copy engines: one 1D, 2D or 3D copy for each box where that is legal. */
+/* Moves a slice with the copy engines: one 1D, 2D or 3D copy for each box where that is legal. */
 #include "common/smaller.h"
 #include "intercept/copy/engine.h"
 #include "intercept/copy/pinned.h"

@@ -20,7 +20,7 @@ struct transfer {
 /* The driver takes no other box as one copy. Needs no context. */
 bool is_in_one_allocation(const struct box *box);
 
-/* Whether a few copies can move the stretch at about the speed of the bus. */
+/* Whether a few copies can move the slice at about the speed of the bus. */
 bool copies_suit(const struct transfer *transfer);
 bool copies_queue(const struct transfer *transfer);
 

@@ -1,6 +1,6 @@
 /* Launches of the layer's copy kernels. A kernel of the program's may fill the GPU while it waits
  * for the very message that such a launch is to copy. So one that does not begin is cancelled, and
- * the copy engines do its work. All of this runs inside a visit to the lane's context. */
+ * the copy engines do its work. All of this runs with the lane's context entered. */
 #ifndef INTERCEPT_COPY_LAUNCH_H
 #define INTERCEPT_COPY_LAUNCH_H
 
@@ -25,7 +25,7 @@ bool launch_await(struct lane *lane);
 
 uint64_t launch_cancellations(void);
 
-/* Drops what has been noted. This one needs no visit. */
+/* Drops what has been noted. This one needs no context. */
 void launch_forget(struct lane *lane);
 
 #endif

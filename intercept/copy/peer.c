@@ -6,7 +6,7 @@ enum {
     MOST_PLANES = 16
 };
 
-/* A copy between a stretch of any shape and bytes in a row. */
+/* A copy between a slice of any shape and contiguous bytes. */
 struct crossing {
     CUstream stream; /* null while it is only being judged */
     CUdeviceptr row;

@@ -9,7 +9,7 @@
  * if the cap or the driver forbids it. One caller at a time. */
 char *pinned_grow(struct gpu_context *near, size_t wanted, size_t *added);
 
-/* Inside a visit: pins any memory, or warns once. */
+/* With a context entered: pins any memory, or warns once. */
 bool pinned_register(char *start, size_t size);
 
 uint64_t pinned_total(void);
@@ -17,8 +17,8 @@ uint64_t pinned_total(void);
 /* Bytes from `address` to the end of its registration. */
 size_t pinned_run_length(const char *address);
 
-/* Inside a visit: whether the registration that holds `address` is pinned. Registers it again if it
- * went with a context that was reset. */
+/* With a context entered: whether the registration that holds `address` is pinned. Registers it
+ * again if it went with a context that was reset. */
 bool pinned_confirm(const char *address, struct gpu_context *current);
 
 #endif

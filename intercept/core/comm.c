@@ -190,7 +190,7 @@ static bool find_local_ranks(struct comm *comm, struct trace_members peers)
     return true;
 }
 
-/* False if memory is short, and the neighbours would count on what this rank lacks. */
+/* False if memory is short, and the local peers would count on what this rank lacks. */
 static bool identify(struct comm *comm, struct comm_origin origin)
 {
     struct trace_members local = {0};

@@ -27,9 +27,9 @@ uint64_t datatype_plain_size(MPI_Datatype type);
 /* Outlives the MPI's type for as long as it is held. */
 struct datatype {
     struct type_facts facts;
-    /* Null if elements in a row are bytes in a row, from `facts.true_lower`. */
+    /* Null if successive elements are contiguous bytes, from `facts.true_lower`. */
     struct layout *layout;
-    /* A committed type of the same signature whose bytes lie in a row from offset 0.
+    /* A committed type of the same signature whose bytes are contiguous from offset 0.
      * MPI_DATATYPE_NULL if `layout` is null, since the program's own type serves then. */
     MPI_Datatype packed;
     /* The predefined type of which it is wholly made, else MPI_DATATYPE_NULL. */

@@ -14,7 +14,7 @@
 #define CAUSE_SIZE (PATH_MAX + 256)
 
 /* What one rank would do on its own. */
-struct wish {
+struct proposal {
     struct mpi_key key;
     struct staged_families staged;
     char cause[CAUSE_SIZE];
@@ -24,9 +24,10 @@ struct wish {
     bool doubts_many_nodes;
 };
 
-#define GIVE_CAUSE(wish, ...) snprintf((wish)->cause, CAUSE_SIZE, __VA_ARGS__)
-#define ADD_CAUSE(wish, ...)                                                                       \
-    snprintf((wish)->cause + strlen((wish)->cause), CAUSE_SIZE - strlen((wish)->cause), __VA_ARGS__)
+#define GIVE_CAUSE(proposal, ...) snprintf((proposal)->cause, CAUSE_SIZE, __VA_ARGS__)
+#define ADD_CAUSE(proposal, ...)                                                                   \
+    snprintf((proposal)->cause + strlen((proposal)->cause),                                        \
+             CAUSE_SIZE - strlen((proposal)->cause), __VA_ARGS__)
 
 static unsigned staged_without_result(void)
 {
@@ -81,55 +82,55 @@ static bool heed_other_settings(struct staged_families *staged, const struct mpi
 }
 
 /* For a result that does not fit this job. */
-static void distrust_result(struct wish *wish)
+static void distrust_result(struct proposal *proposal)
 {
-    staged_add(&wish->staged, staged_without_result());
-    heed_other_settings(&wish->staged, &wish->key);
+    staged_add(&proposal->staged, staged_without_result());
+    heed_other_settings(&proposal->staged, &proposal->key);
 }
 
-static void follow(struct wish *wish, const struct diagnosis *diagnosis, const char *path)
+static void follow(struct proposal *proposal, const struct diagnosis *diagnosis, const char *path)
 {
-    wish->staged = diagnosis_verdict(diagnosis);
-    wish->doubts_one_node = !diagnosis_covers_one_node(diagnosis);
-    wish->doubts_many_nodes = !diagnosis_covers_many_nodes(diagnosis);
-    GIVE_CAUSE(wish, "following doctor's result %s", path);
+    proposal->staged = diagnosis_verdict(diagnosis);
+    proposal->doubts_one_node = !diagnosis_covers_one_node(diagnosis);
+    proposal->doubts_many_nodes = !diagnosis_covers_many_nodes(diagnosis);
+    GIVE_CAUSE(proposal, "following doctor's result %s", path);
     if (strcmp(diagnosis->driver.text, driver_version().text) != 0) {
-        distrust_result(wish);
-        ADD_CAUSE(wish, " only where it found faults, since the GPU driver has changed");
-        wish->doubts_one_node = wish->doubts_many_nodes = false;
+        distrust_result(proposal);
+        ADD_CAUSE(proposal, " only where it found faults, since the GPU driver has changed");
+        proposal->doubts_one_node = proposal->doubts_many_nodes = false;
     }
 }
 
-static void wish_automatically(struct wish *wish)
+static void choose_automatically(struct proposal *proposal)
 {
-    wish->key = own_key();
+    proposal->key = own_key();
     struct diagnosis diagnosis;
     struct flaw flaw;
     char path[PATH_MAX] = "";
-    diagnosis_path(path, &wish->key);
-    enum reading reading = diagnosis_read(&wish->key, &diagnosis, &flaw);
+    diagnosis_path(path, &proposal->key);
+    enum reading reading = diagnosis_read(&proposal->key, &diagnosis, &flaw);
     if (reading == READING_SOUND) {
-        follow(wish, &diagnosis, path);
+        follow(proposal, &diagnosis, path);
     } else if (reading == READING_UNUSABLE) {
-        staged_add(&wish->staged, ALL_FAMILIES);
-        GIVE_CAUSE(wish, "doctor's result %s %s", path, flaw.text);
-        wish->is_worth_a_warning = true;
+        staged_add(&proposal->staged, ALL_FAMILIES);
+        GIVE_CAUSE(proposal, "doctor's result %s %s", path, flaw.text);
+        proposal->is_worth_a_warning = true;
     } else if (!library_claims_cuda()) {
-        staged_add(&wish->staged, ALL_FAMILIES);
-        GIVE_CAUSE(wish, "the MPI does not say that it is CUDA-aware");
+        staged_add(&proposal->staged, ALL_FAMILIES);
+        GIVE_CAUSE(proposal, "the MPI does not say that it is CUDA-aware");
     } else {
-        staged_add(&wish->staged, staged_without_result());
-        GIVE_CAUSE(wish, "the MPI says that it is CUDA-aware, but `mpiferry doctor` has %s",
-                   heed_other_settings(&wish->staged, &wish->key)
+        staged_add(&proposal->staged, staged_without_result());
+        GIVE_CAUSE(proposal, "the MPI says that it is CUDA-aware, but `mpiferry doctor` has %s",
+                   heed_other_settings(&proposal->staged, &proposal->key)
                        ? "tried it only with other settings, and not all worked"
                        : "no result for it with these settings");
     }
 }
 
 /* Collective. An MPI has other transports between nodes than within one. */
-static void mind_placement(struct wish *wish)
+static void mind_placement(struct proposal *proposal)
 {
-    int doubts = wish->doubts_one_node || wish->doubts_many_nodes;
+    int doubts = proposal->doubts_one_node || proposal->doubts_many_nodes;
     pmpi.Allreduce(MPI_IN_PLACE, &doubts, 1, MPI_INT, MPI_MAX, layer.comm);
     if (!doubts || layer.size == 1) {
         return;
@@ -141,27 +142,27 @@ static void mind_placement(struct wish *wish)
         pmpi.Comm_size(node, &here);
         pmpi.Comm_free(&node);
     }
-    bool spans = wish->doubts_many_nodes && (here < layer.size || settings.off_node);
-    if (spans || (wish->doubts_one_node && here != 1)) {
-        distrust_result(wish);
-        ADD_CAUSE(wish, " only where it found faults, since it tried no ranks %s",
+    bool spans = proposal->doubts_many_nodes && (here < layer.size || settings.off_node);
+    if (spans || (proposal->doubts_one_node && here != 1)) {
+        distrust_result(proposal);
+        ADD_CAUSE(proposal, " only where it found faults, since it tried no ranks %s",
                   spans ? "on different nodes" : "that share a node");
     }
 }
 
-static void obey_user(struct wish *wish)
+static void obey_user(struct proposal *proposal)
 {
     const struct stage_choice *choice = &settings.stage;
     if (choice->base == STAGE_ALWAYS) {
-        staged_add(&wish->staged, ALL_FAMILIES);
+        staged_add(&proposal->staged, ALL_FAMILIES);
     }
     unsigned passed = choice->passed | (choice->passed & WINDOW_FAMILIES ? WINDOW_FAMILIES : 0);
     for (int i = 0; i < ALLOCATOR_COUNT; i++) {
-        wish->staged.of[i] &= ~passed;
+        proposal->staged.of[i] &= ~passed;
     }
-    staged_add(&wish->staged, choice->staged);
+    staged_add(&proposal->staged, choice->staged);
     if (choice->base != STAGE_AUTO || (choice->staged | choice->passed) != 0) {
-        ADD_CAUSE(wish, "%s--stage %s", choice->base == STAGE_AUTO ? ", and " : "",
+        ADD_CAUSE(proposal, "%s--stage %s", choice->base == STAGE_AUTO ? ", and " : "",
                   stage_choice_text(choice).text);
     }
 }
@@ -174,39 +175,39 @@ static void note_decision(void)
 
 void decide_alone(void)
 {
-    struct wish wish = {0};
+    struct proposal proposal = {0};
     if (gpu_is_built_in()) {
-        staged_add(&wish.staged, settings.stage.base == STAGE_AUTO ? ALL_FAMILIES : 0);
-        obey_user(&wish);
+        staged_add(&proposal.staged, settings.stage.base == STAGE_AUTO ? ALL_FAMILIES : 0);
+        obey_user(&proposal);
     }
-    layer.staged = wish.staged;
+    layer.staged = proposal.staged;
     note_decision();
 }
 
 const char *decide_on_staging(void)
 {
     static char reason[CAUSE_SIZE + 1024];
-    struct wish wish = {0};
+    struct proposal proposal = {0};
     if (gpu_is_built_in() && settings.stage.base == STAGE_AUTO) {
-        wish_automatically(&wish);
+        choose_automatically(&proposal);
     }
-    if (wish.is_worth_a_warning && layer.rank == 0) {
-        log_warning("%s, so it is not followed; run `mpiferry doctor` again", wish.cause);
+    if (proposal.is_worth_a_warning && layer.rank == 0) {
+        log_warning("%s, so it is not followed; run `mpiferry doctor` again", proposal.cause);
     }
-    mind_placement(&wish);
+    mind_placement(&proposal);
     if (gpu_is_built_in()) {
-        obey_user(&wish);
+        obey_user(&proposal);
     } else {
-        GIVE_CAUSE(&wish, "built without CUDA");
+        GIVE_CAUSE(&proposal, "built without CUDA");
     }
     /* Windows and short cuts need all ranks alike, so what one stages, all do. */
-    pmpi.Allreduce(wish.staged.of, layer.staged.of, ALLOCATOR_COUNT, MPI_UNSIGNED, MPI_BOR,
+    pmpi.Allreduce(proposal.staged.of, layer.staged.of, ALLOCATOR_COUNT, MPI_UNSIGNED, MPI_BOR,
                    layer.comm);
-    if (stage_also(&wish.staged, layer.staged)) {
-        ADD_CAUSE(&wish, ", but another rank stages more");
+    if (stage_also(&proposal.staged, layer.staged)) {
+        ADD_CAUSE(&proposal, ", but another rank stages more");
     }
     note_decision();
-    snprintf(reason, sizeof reason, "%s: %s%s%s", layer.staging ? "on" : "off", wish.cause,
+    snprintf(reason, sizeof reason, "%s: %s%s%s", layer.staging ? "on" : "off", proposal.cause,
              layer.stages_partly ? "; left to the MPI: " : "",
              layer.stages_partly ? unstaged_text(&layer.staged).text : "");
     return reason;

@@ -1,4 +1,4 @@
-/* Where to look for other kinds of memory in a datatype. An island is a stretch of an element that
+/* Where to look for other kinds of memory in a datatype. A dense range is a part of an element that
  * has no wide gap, so that its two ends speak for all of it. */
 #ifndef INTERCEPT_CORE_DENSE_RANGES_H
 #define INTERCEPT_CORE_DENSE_RANGES_H
@@ -11,7 +11,7 @@ enum {
         1 << 20 /* nor, since GPUs take addresses by the 2 MiB, is any likely in less than this */
 };
 
-/* The first and the last byte of each island, counted from the buffer argument. */
+/* The first and the last byte of each range, counted from the buffer argument. */
 struct dense_ranges {
     size_t count;
     int64_t ends[];

@@ -1,4 +1,4 @@
-/* The packed twin of a type. It keeps the signature, so that matching, MPI_Get_elements and
+/* The packed form of a type. It keeps the signature, so that matching, MPI_Get_elements and
  * external32 see what the program sent. Each function returns a type to be given to
  * contents_drop_type, or MPI_DATATYPE_NULL on failure. */
 #include "common/array.h"
@@ -11,7 +11,7 @@
 
 static MPI_Datatype packed_of(MPI_Datatype type);
 
-/* Members in a row with no padding. Drops their types. */
+/* Members one after another, with no padding. Drops their types. */
 static MPI_Datatype abut(int count, const int *lengths, const MPI_Datatype *types)
 {
     MPI_Aint *local_ranks = calloc((size_t)count + 1, sizeof *local_ranks);
@@ -46,7 +46,7 @@ static MPI_Datatype in_a_row(int64_t count, MPI_Datatype packed)
     return pmpi.Type_contiguous((int)count, packed, &row) == MPI_SUCCESS ? row : MPI_DATATYPE_NULL;
 }
 
-/* The twin of `bytes` bytes' worth of elements. */
+/* The packed form of `bytes` bytes' worth of elements. */
 static MPI_Datatype packed_of_many(MPI_Datatype type, int64_t bytes)
 {
     MPI_Count size;

@@ -228,7 +228,7 @@ void freed_requests_finish(void)
             }
         }
     }
-    /* Their stand-ins stay, as the MPI may still be using them. */
+    /* Their staging buffers stay, as the MPI may still be using them. */
     while (others.length > 0) {
         struct operation *operation = pop(&others);
         if (operation->send.protocol == NULL && operation->request != MPI_REQUEST_NULL) {

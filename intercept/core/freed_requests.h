@@ -1,6 +1,6 @@
 /* Operations whose requests the program has freed. The layer keeps the real request, since the MPI
- * still uses the stand-in, and a receive's data must reach the GPU before any later call can tell
- * the program that they have arrived. */
+ * still uses the staging buffer, and a receive's data must reach the GPU before any later call can
+ * tell the program that they have arrived. */
 #ifndef INTERCEPT_CORE_FREED_REQUESTS_H
 #define INTERCEPT_CORE_FREED_REQUESTS_H
 

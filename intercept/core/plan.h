@@ -38,7 +38,7 @@ bool use_needs_staging(const struct use *use);
 /* For the protocols, of a plan that has been entered. */
 struct query plan_query(const struct plan *plan, const struct call *call, int peer);
 
-/* Turns the operands that need it to stand-ins. An error has been raised. */
+/* Turns the operands that need it to staging buffers. An error has been raised. */
 int plan_stage(struct plan *plan, struct call *call);
 
 /* Sees to the program's unfinished GPU work, once. An error has been raised. */

@@ -53,7 +53,7 @@ void protocol_log_choice(const struct query *query, const struct candidate *cand
     if (line == NULL) {
         return;
     }
-    uint64_t outcome = hash_number((uintptr_t)query->obstacle, query->is_staged);
+    uint64_t outcome = hash_number((uintptr_t)query->obstacle, !is_taken && query->is_staged);
     int taken = 0;
     for (; taken < count && candidates[taken].refusal != NULL; taken++) {
         outcome = hash_number(outcome, (uintptr_t)candidates[taken].refusal);

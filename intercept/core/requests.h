@@ -12,7 +12,7 @@ void requests_add(struct operation *operation);
 void requests_remove(struct operation *operation);
 
 /* For each new staged send. Some programs never wait for theirs, so once there are many, this gives
- * back the stand-ins of a few that are complete. */
+ * back the staging buffers of a few that are complete. */
 void requests_reclaim_sends(void);
 
 extern atomic_size_t request_count;

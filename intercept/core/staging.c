@@ -1,4 +1,4 @@
-/* Lays out the stand-in. Its copies are in transfer.c. */
+/* Lays out the staging buffer. Its copies are in staging_copies.c. */
 #include "intercept/core/staging.h"
 
 #include "common/log.h"

@@ -1,4 +1,4 @@
-/* A host stand-in for one buffer argument in GPU memory. */
+/* A host staging buffer for one buffer argument in GPU memory. */
 #ifndef INTERCEPT_CORE_STAGING_H
 #define INTERCEPT_CORE_STAGING_H
 
@@ -7,7 +7,7 @@
 #include "intercept/core/datatype.h"
 #include "intercept/core/use.h"
 
-/* Elements in a row that the MPI treats alike. */
+/* Successive elements that the MPI treats alike. */
 struct part {
     char *address;
     struct datatype *type; /* held */
@@ -32,8 +32,8 @@ struct staging {
     MPI_Datatype *types;
 };
 
-/* Makes the stand-in for a surveyed use, and turns the operand to it. Returns MPI_SUCCESS or, after
- * logging the cause, an error class that is yet to be raised. */
+/* Makes the staging buffer for a surveyed use, and turns the operand to it. Returns MPI_SUCCESS or,
+ * after logging the cause, an error class that is yet to be raised. */
 int staging_create(const struct use *use, struct staging **created);
 
 /* The same for two buffers that overlap. They share one mirror, so that the MPI sees that. */
@@ -66,7 +66,7 @@ void staging_upload(struct staging *staging, struct byte_range range, struct bat
 void staging_collect(struct staging *staging, struct byte_range range);
 
 /* Of a message that is too long, some MPIs deliver the start and others nothing, with the same
- * status. A mark in the stand-in tells which. */
+ * status. A mark in the staging buffer tells which. */
 void staging_mark(struct staging *staging);
 bool staging_is_still_marked(const struct staging *staging);
 

@@ -1,4 +1,4 @@
-/* The copies between a program's buffer and its stand-in. */
+/* The copies between a program's buffer and its staging buffer. */
 #include "intercept/core/staging.h"
 
 #include <string.h>

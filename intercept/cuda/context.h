@@ -55,7 +55,7 @@ struct context_guard {
 };
 
 /* Brackets the layer's CUDA calls: makes the context current, and keeps the calls from spoiling a
- * stream capture of the program. Visits nest. Leave only if entering succeeded. */
+ * stream capture of the program. Calls may nest. Leave only if entering succeeded. */
 bool context_enter(struct gpu_context *context, struct context_guard *guard);
 void context_leave(struct context_guard *guard);
 

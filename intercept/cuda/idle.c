@@ -2,7 +2,7 @@
 
 #include <time.h>
 
-/* Patience is counted in polls, so that a busy CPU does not use it up. */
+/* The timeout is counted in polls, so that a busy CPU does not use it up. */
 enum {
     POLL_PAUSE_NS = 50 * 1000,
     POLLS = 20

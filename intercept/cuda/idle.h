@@ -22,7 +22,8 @@ void idle_note_wait(struct gpu_context *context, uint64_t mark);
 bool idle_lock(void);
 void idle_unlock(void);
 
-/* Under that lock, inside a visit: whether the context is idle, or falls so in a millisecond. */
+/* Under that lock, with the context entered: whether the context is idle, or falls so in a
+ * millisecond. */
 bool idle_is_reached(struct gpu_context *current);
 
 #endif

@@ -5,7 +5,7 @@
 
 #include "intercept/cuda/gpu.h"
 
-/* All that another process needs to map some memory. All zeros offers nothing. */
+/* All that another process needs to map some memory. All zeros exports nothing. */
 struct gpu_export {
     unsigned char handle[64];
     char device[16]; /* its UUID, since each process numbers the GPUs in its own way */
@@ -13,7 +13,7 @@ struct gpu_export {
     bool is_made;
 };
 
-/* Logs nothing: managed, pool and VMM memory cannot be offered, and need not be. */
+/* Logs nothing: managed, pool and VMM memory cannot be exported, and need not be. */
 struct gpu_export gpu_export(struct memory memory, const void *address, size_t size);
 
 struct gpu_mapping {

@@ -134,7 +134,7 @@ static void start_thread(void)
 static void release_later(struct gpu_mapping *mapping, struct release wanted)
 {
     wanted.mapping = *mapping;
-    *mapping = (struct gpu_mapping){0}; /* now, since the sequel may free it */
+    *mapping = (struct gpu_mapping){0}; /* now, since the callback may free it */
     struct release *release = wanted.mapping.address != NULL ? malloc(sizeof *release) : NULL;
     if (release != NULL) {
         pthread_mutex_lock(&lock);

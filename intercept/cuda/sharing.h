@@ -16,7 +16,7 @@ struct gpu_identity gpu_identity_of(struct memory memory);
 struct gpu_allocation {
     char *start;
     size_t size;
-    uint64_t id; /* never used again; 0 if the address is in no allocation that can be offered */
+    uint64_t id; /* never used again; 0 if the address is in no allocation that can be exported */
     bool is_unknown; /* the driver failed to say */
 };
 

@@ -24,11 +24,11 @@ enum {
 struct storage {
     int anchor; /* O_PATH, which asks nothing of a file server */
     int access;
-    pthread_mutex_t offering; /* guards the next two until `handle` is set */
+    pthread_mutex_t registering; /* guards the next two until `handle` is set */
     int descriptor;
     void *handle;
     atomic_bool is_given_up;
-    bool holds_cufile; /* also under `offering` */
+    bool holds_cufile; /* also under `registering` */
 };
 
 /* Under `auto`, so that cuFile is not opened anew for each file there. */
@@ -70,7 +70,7 @@ struct storage *storage_open(const char *path, int access)
     }
     storage->anchor = anchor;
     storage->access = access;
-    pthread_mutex_init(&storage->offering, NULL);
+    pthread_mutex_init(&storage->registering, NULL);
     return storage;
 }
 
@@ -87,12 +87,12 @@ void storage_close(struct storage *storage)
         cufile_release();
     }
     close(storage->anchor);
-    pthread_mutex_destroy(&storage->offering);
+    pthread_mutex_destroy(&storage->registering);
     free(storage);
 }
 
 /* Returns CUFILE_OK, an error of cuFile's, or a negated errno. */
-static int offer_with(struct storage *storage, int flags)
+static int register_with(struct storage *storage, int flags)
 {
     char path[32];
     snprintf(path, sizeof path, "/proc/self/fd/%d", storage->anchor);
@@ -115,9 +115,9 @@ static int offer_with(struct storage *storage, int flags)
 /* Without O_DIRECT there may be only the compatibility mode, which `auto` does not want. */
 static void export(struct storage *storage)
 {
-    int error = offer_with(storage, O_DIRECT);
+    int error = register_with(storage, O_DIRECT);
     if (error != CUFILE_OK && settings.gpudirect == GPUDIRECT_ON) {
-        error = offer_with(storage, 0);
+        error = register_with(storage, 0);
         if (error != CUFILE_OK) {
             LOG_WARNING_ONCE("cuFile refuses a file, so its transfers are staged: error %d (%s)",
                              abs(error), error < 0 ? strerror(-error) : "cuFileHandleRegister");
@@ -144,20 +144,20 @@ bool storage_serves(struct storage *storage, struct memory memory)
     if (!is_plain || storage->is_given_up || !has_a_name(storage)) {
         return false;
     }
-    pthread_mutex_lock(&storage->offering);
+    pthread_mutex_lock(&storage->registering);
     if (!storage->holds_cufile) {
         cufile_hold();
         storage->holds_cufile = true;
     }
     struct context_guard guard;
     if (!cufile_enter(memory.context, &guard)) {
-        pthread_mutex_unlock(&storage->offering);
+        pthread_mutex_unlock(&storage->registering);
         return false;
     }
     if (!storage->handle && !storage->is_given_up) {
         export(storage);
     }
-    pthread_mutex_unlock(&storage->offering);
+    pthread_mutex_unlock(&storage->registering);
     cufile_leave(&guard);
     return !storage->is_given_up;
 }

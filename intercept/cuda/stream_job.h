@@ -1,4 +1,4 @@
-/* The arguments of the kernels that fill and empty a tray, and then tell the host. */
+/* The arguments of the kernels that fill and empty a stream buffer, and then tell the host. */
 #ifndef INTERCEPT_CUDA_STREAM_JOB_H
 #define INTERCEPT_CUDA_STREAM_JOB_H
 
@@ -23,7 +23,7 @@ struct stream_pack_job {
     struct stream_signal signal;
 };
 
-/* For bytes in a row, which are quicker without a layout. Each row of the grid makes one copy. */
+/* For contiguous bytes, which are quicker without a layout. Each row of the grid makes one copy. */
 struct stream_rows_job {
     struct stream_signal signal;
     struct row_copy rows[MOST_STREAM_ROWS];

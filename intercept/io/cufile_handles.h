@@ -5,7 +5,7 @@
 #include "intercept/cuda/storage.h"
 #include "intercept/mpi/library.h"
 
-/* Just after MPI_File_open, while the name still means that file. Not every file gets a twin. */
+/* Just after MPI_File_open, while the name still means that file. Not every file gets a handle. */
 void cufile_handle_open(MPI_File file, const char *name, int access_mode);
 void cufile_handle_close(MPI_File file);
 

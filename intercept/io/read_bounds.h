@@ -1,6 +1,6 @@
 /* Finding the bytes that a read has written, where its status does not say. The file's size gives
  * them. It may be out of date, and some MPIs write rubbish past the end of a file, so the rest of
- * the stand-in is marked: what the MPI changes there goes up too. */
+ * the staging buffer is marked: what the MPI changes there goes up too. */
 #ifndef INTERCEPT_IO_READ_BOUNDS_H
 #define INTERCEPT_IO_READ_BOUNDS_H
 

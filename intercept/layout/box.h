@@ -1,4 +1,4 @@
-/* A stretch as boxes: regular grids of equal runs, such as one 2D or 3D copy can move. */
+/* A slice as boxes: regular grids of equal runs, such as one 2D or 3D copy can move. */
 #ifndef INTERCEPT_LAYOUT_BOX_H
 #define INTERCEPT_LAYOUT_BOX_H
 
@@ -12,7 +12,7 @@ struct box_axis {
 
 struct box {
     uint64_t address;
-    uint64_t packed; /* from the start of the stretch */
+    uint64_t packed; /* from the start of the slice */
     uint64_t width;
     struct box_axis rows;
     struct box_axis planes; /* has a count of 1 if `rows` has */
@@ -25,7 +25,7 @@ static inline bool box_axis_is_pitch(struct box_axis axis, uint64_t width, size_
            axis.packed_stride <= max_pitch;
 }
 
-/* The boxes cover the stretch exactly, in no set order. Stops, and returns false, when `visit`
+/* The boxes cover the slice exactly, in no set order. Stops, and returns false, when `visit`
  * does. */
 bool layout_visit_boxes(const struct slice *slice, bool (*visit)(struct box, void *argument),
                         void *argument);

@@ -27,8 +27,8 @@ void layout_append(struct layout_builder *builder, struct layout_list *list,
 /* The list's parts one after another. Frees the list. */
 struct layout_node layout_join(struct layout_builder *builder, struct layout_list *list);
 
-/* Frees the builder. `*layout` is null if elements in a row are bytes in a row from `lower`. False
- * after logging the cause. */
+/* Frees the builder. `*layout` is null if successive elements are contiguous bytes from `lower`.
+ * False after logging the cause. */
 bool layout_finish(struct layout_builder *builder, struct layout_node element, int64_t extent,
                    int64_t lower, struct layout **layout);
 

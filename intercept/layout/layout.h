@@ -13,26 +13,26 @@ struct layout;
 struct layout *layout_hold(struct layout *layout);
 void layout_release(struct layout *layout);
 
-/* A stretch of an array's packed bytes. It may begin and end inside an element. */
+/* A slice of an array's packed bytes. It may begin and end inside an element. */
 struct slice {
     void *base;            /* the address from which the layout's offsets count */
-    struct layout *layout; /* null: the bytes lie in a row from `base` */
+    struct layout *layout; /* null: the bytes are contiguous from `base` */
     uint64_t first;
     uint64_t bytes;
 };
 
-/* On the CPU, for a stretch of host memory. */
+/* On the CPU, for a slice of host memory. */
 void layout_pack(const struct slice *from, void *packed);
 void layout_unpack(const struct slice *to, const void *packed);
 
-/* Calls `visit` for each run of bytes in a row, in packed order; `packed` counts from the start of
- * the stretch. Stops, and returns false, when `visit` does. */
+/* Calls `visit` for each run of contiguous bytes, in packed order; `packed` counts from the start
+ * of the slice. Stops, and returns false, when `visit` does. */
 bool layout_visit_pieces(const struct slice *slice,
                          bool (*visit)(char *address, uint64_t packed, uint64_t bytes,
                                        void *argument),
                          void *argument);
 
-/* Offsets from the base between which all of a stretch lies: exact for whole elements, else those
+/* Offsets from the base between which all of a slice lies: exact for whole elements, else those
  * of the elements that it touches. False if they do not fit in 64 bits. */
 bool layout_bounds(const struct slice *slice, int64_t *lower, int64_t *upper);
 

@@ -36,7 +36,7 @@ LAYOUT_INLINE uint32_t layout_child_at(const struct layout_node *nodes,
 
 struct layout_place {
     uint64_t offset; /* modulo 2^64, since it may be negative */
-    uint64_t run;    /* bytes from there that are known to lie in a row */
+    uint64_t run;    /* bytes from there that are known to be contiguous */
 };
 
 LAYOUT_INLINE struct layout_place layout_locate(const struct layout_node *nodes, uint32_t root,

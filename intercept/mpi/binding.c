@@ -15,7 +15,7 @@ enum {
 /* The loader's lock guards these. */
 static struct map originals;
 static const void *redirected_landmark;
-static bool has_seen_stand_in;
+static bool has_seen_serial_mpi;
 
 static uint64_t key_of(const struct object *mpi, const char *name)
 {
@@ -77,7 +77,7 @@ static void redirect_all(const struct object *mpi, size_t new_objects)
 }
 
 /* A tool defines MPI_Init too, but goes on to the PMPI names, unless it does so by dlsym. */
-static bool may_be_stand_in(const struct object *object)
+static bool may_be_serial_mpi(const struct object *object)
 {
     return object->base != own_object()->base && object_function(object, "MPI_Init") != NULL &&
            object_function(object, LANDMARK) == NULL && !object_imports(object, "PMPI_");
@@ -97,7 +97,7 @@ void binding_notice_library(const struct object *object, size_t new_objects)
         redirect_all(object, new_objects);
         redirected_landmark = object_function(object, LANDMARK);
     }
-    has_seen_stand_in |= may_be_stand_in(object);
+    has_seen_serial_mpi |= may_be_serial_mpi(object);
 }
 
 /* What one object's call of one function would have reached. */
@@ -123,17 +123,17 @@ static bool is_callers_mpi(const struct object *object, void *caller)
     return is_mpi(object, NULL) && is_reached_from(object, caller);
 }
 
-static bool find_in_stand_in(const struct object *object, void *argument)
+static bool find_in_serial_mpi(const struct object *object, void *argument)
 {
     struct lookup *lookup = argument;
-    if (may_be_stand_in(object) &&
+    if (may_be_serial_mpi(object) &&
         (is_reached_from(object, lookup->caller) || !objects_visit(SIZE_MAX, is_mpi, NULL))) {
         lookup->found = object_function(object, lookup->name);
     }
     return lookup->found != NULL;
 }
 
-static void *choose_stand_in(const char *name, void *bound, void *caller)
+static void *choose_serial_mpi(const char *name, void *bound, void *caller)
 {
     (void)bound;
     if (strncmp(name, "MPI_", strlen("MPI_")) != 0 || object_function(own_object(), name) == NULL) {
@@ -142,37 +142,37 @@ static void *choose_stand_in(const char *name, void *bound, void *caller)
     struct object home;
     void *global = dlsym(RTLD_NEXT, name);
     if (global != NULL) {
-        bool is_stand_in =
-            object_at(global, &home) && may_be_stand_in(&home) &&
+        bool is_serial_mpi =
+            object_at(global, &home) && may_be_serial_mpi(&home) &&
             (!object_imports(&home, "dlsym") || !objects_visit(SIZE_MAX, is_mpi, NULL));
-        return is_stand_in ? global : NULL;
+        return is_serial_mpi ? global : NULL;
     }
     struct lookup lookup = {caller, name, NULL};
     if (!objects_visit(SIZE_MAX, is_callers_mpi, caller)) {
-        objects_visit(SIZE_MAX, find_in_stand_in, &lookup);
+        objects_visit(SIZE_MAX, find_in_serial_mpi, &lookup);
     }
     return lookup.found;
 }
 
-static bool rebind_to_stand_in(const struct object *object, void *unused)
+static bool rebind_to_serial_mpi(const struct object *object, void *unused)
 {
     (void)unused;
     if (object->base != own_object()->base) {
-        object_rebind(object, choose_stand_in, (void *)object);
+        object_rebind(object, choose_serial_mpi, (void *)object);
     }
     return false;
 }
 
-void binding_restore_stand_ins(size_t new_objects)
+void binding_restore_serial_mpis(size_t new_objects)
 {
-    if (!has_seen_stand_in) {
+    if (!has_seen_serial_mpi) {
         return;
     }
-    objects_visit(new_objects, rebind_to_stand_in, NULL);
+    objects_visit(new_objects, rebind_to_serial_mpi, NULL);
     /* For dlsym, if the program itself has one. */
     struct object home;
     void *global = dlsym(RTLD_NEXT, "MPI_Init");
-    if (global != NULL && object_at(global, &home) && may_be_stand_in(&home) &&
+    if (global != NULL && object_at(global, &home) && may_be_serial_mpi(&home) &&
         !object_imports(&home, "dlsym")) {
         for (int i = 0; i < FUNCTION_COUNT; i++) {
             void *function = object_function(&home, functions[i].name);

@@ -27,7 +27,7 @@ def parameter_type(declaration: str) -> str:
 
 
 def read_prototypes(header: str) -> dict[str, Prototype]:
-    """The functions that have a profiling twin, by short name."""
+    """The functions that have a PMPI name, by short name."""
     found = {}
     for result, name, listed in re.findall(r"(\w+)\s+P(MPIX?_\w+)\s*\(([^()]*)\)", header):
         declarations = [text.strip() for text in listed.split(",")]

@@ -15,8 +15,8 @@ struct agreed_error {
 void agreed_error_set(struct agreed_error *agreed, int error, const char *format, ...)
     PRINTF_LIKE(3);
 
-/* Collective. MPI_SUCCESS if no rank objects. Otherwise every rank logs the objection of the lowest
- * that does, and gets its class, which is yet to be raised. */
+/* Collective. MPI_SUCCESS if no rank has an error. Otherwise every rank logs the cause of the
+ * lowest that does, and gets its class, which is yet to be raised. */
 int agreed_error_exchange(const struct agreed_error *own, const struct comm *comm);
 
 #endif

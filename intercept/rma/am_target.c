@@ -92,7 +92,7 @@ static enum am_status serve_access(struct am_target *am_target, struct partial_a
                : AM_FAILED;
 }
 
-/* Not `!=`: the MPI may be halfway through writing a far slot's counter. */
+/* Not `!=`: the MPI may be halfway through writing a remote slot's counter. */
 static bool has_command(const struct am_slot *slot)
 {
     return slot->posted == slot->answered + 1;

@@ -11,7 +11,7 @@ struct attachment {
     uint64_t start;
     uint64_t size; /* not 0 */
     struct memory memory;
-    bool is_mpis; /* the MPI carries the accesses to it */
+    bool is_mpis; /* the MPI makes the accesses to it */
 };
 
 /* The regions of one CUDA context. */
@@ -38,7 +38,7 @@ bool attachments_add(struct attachments *attachments,
 struct attachment attachments_remove(struct attachments *attachments, uint64_t start);
 void attachments_clear(struct attachments *attachments);
 
-/* AM_DONE, with their memory, if all bytes of the stretch are the helper's to touch. */
+/* AM_DONE, with their memory, if all bytes of the slice are the helper's to touch. */
 enum am_status attachments_locate(const struct attachments *attachments, const struct slice *slice,
                                   struct memory *memory);
 

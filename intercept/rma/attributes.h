@@ -1,4 +1,4 @@
-/* The predefined attributes of a window that the MPI has only a stand-in for. */
+/* The predefined attributes of a window that the MPI has only a staging buffer for. */
 #ifndef INTERCEPT_RMA_ATTRIBUTES_H
 #define INTERCEPT_RMA_ATTRIBUTES_H
 

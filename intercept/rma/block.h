@@ -1,5 +1,5 @@
-/* The host memory through which origins reach a rank's helper. Each rank has a near block, which
- * the ranks of its node map, and may have a far one in a window of the MPI. */
+/* The host memory through which origins reach a rank's helper. Each rank has a local block, which
+ * the ranks of its node map, and may have a remote one in a window of the MPI. */
 #ifndef INTERCEPT_RMA_BLOCK_H
 #define INTERCEPT_RMA_BLOCK_H
 
@@ -13,7 +13,7 @@ enum {
     PAYLOAD_SIZE = 256 << 10,
 };
 
-/* The counters of the near block. Far origins have the helper add to them. */
+/* The counters of the local block. Remote origins have the helper add to them. */
 enum counter {
     COUNTER_LOCKS_ASKED,
     COUNTER_LOCKS_RELEASED,
@@ -32,12 +32,12 @@ struct command {
     uint8_t opcode;
     bool fetches;
     struct reduction reduction;
-    uint64_t address; /* the base of the target's stretch, or a counter */
+    uint64_t address; /* the base of the target's slice, or a counter */
     uint64_t total;   /* packed bytes of the whole access, or the amount to add */
     uint64_t first;
     uint64_t bytes;
     uint64_t operand_bytes; /* of `bytes`, those that the origin sends */
-    uint64_t layout_size;   /* 0: the bytes lie in a row */
+    uint64_t layout_size;   /* 0: the bytes are contiguous */
     uint64_t chunk_first;
     uint64_t chunk_size;
 };
@@ -61,8 +61,8 @@ struct packet {
     char payload[]; /* fetched data take the place of those that were sent */
 };
 
-/* Origins take turns at a slot by ticket, so its size does not depend on how many they are. The
- * gaps keep cache lines apart; the MPI's memory need not be aligned to one. */
+/* Origins take turns at a slot by a ticket lock, so its size does not depend on how many they are.
+ * The gaps keep cache lines apart; the MPI's memory need not be aligned to one. */
 struct am_slot {
     _Atomic uint64_t tickets;
     _Atomic uint64_t serving;

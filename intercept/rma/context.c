@@ -78,7 +78,7 @@ static void exchange_peers(struct rma_context *rma, const struct peer_info *peer
     }
 }
 
-/* A rank answers its own commands. One without memory has only its lock to serve, and near origins
+/* A rank answers its own commands. One without memory has only its lock to serve, and local origins
  * take that themselves. */
 static bool start_helper_if_needed(struct rma_context *rma, bool has_memory)
 {

@@ -1,5 +1,5 @@
-/* What carries the accesses to a window's GPU memory: a rank's own blocks, and its ways to the
- * other ranks'. */
+/* What the layer needs to issue accesses to a window's GPU memory: a rank's own blocks, and its
+ * ways to the other ranks'. */
 #ifndef INTERCEPT_RMA_CONTEXT_H
 #define INTERCEPT_RMA_CONTEXT_H
 
@@ -13,7 +13,7 @@ struct exposure {
     MPI_Aint unit;
     struct memory memory;
     bool is_dynamic;
-    /* Of a shared window: every rank's part, which the ferry then neither maps nor unmaps. */
+    /* Of a shared window: every rank's part, which the RMA context then neither maps nor unmaps. */
     const struct gpu_mapping *parts;
 };
 
@@ -22,11 +22,11 @@ struct peer {
     uint64_t base;
     int64_t size;
     int64_t unit;
-    struct local_block *local; /* null: only its far block is in reach */
+    struct local_block *local; /* null: only its remote block is in reach */
     MPI_Aint remote;           /* the displacement of that */
     struct gpu_mapping mapping;
 
-    /* Whether it is ready for this rank's accesses; see entry.h. */
+    /* Whether it is ready for this rank's accesses; see sync.h. */
     _Atomic uint64_t fences_seen;
     _Atomic uint64_t posts_seen;
     uint64_t starts;
@@ -56,7 +56,7 @@ int rma_context_create(const struct comm *comm, const struct exposure *own,
 /* Where a rank's memory lies in this process, or null if it is not mapped. */
 void *rma_context_address_of(const struct rma_context *rma, int rank);
 
-/* All that follows, down to attaching, allows a null ferry. */
+/* All that follows, down to attaching, allows a null context. */
 
 /* Ends this rank's use of the others' memory. `count` may be null. */
 void rma_context_unmap(struct rma_context *rma, struct mapping_count *count);

@@ -13,7 +13,8 @@ enum {
     /* Long enough to catch the next command of a run, and too short to hold up a rank that is bound
      * to the same core. Yielding would cost the helper a whole time slice there. */
     SPIN_NS = 30 * 1000,
-    /* Nobody can wake it for a far command, so it naps for a share of the time it has been idle. */
+    /* Nobody can wake it for a remote command, so it naps for a share of the time it has been idle.
+     */
     NAP_SHARE = 8,
     LONGEST_NAP_NS = 4 * 1000 * 1000,
 };

@@ -47,10 +47,10 @@ bool pending_any(struct window *window, int target);
  * False if that failed. */
 bool pending_complete(struct window *window, int target, uint64_t mark, struct call *call);
 
-/* Ends them all without an upload. The MPI may still use their stand-ins, which stay. */
+/* Ends them all without an upload. The MPI may still use their staging buffers, which stay. */
 void pending_abandon(struct window *window);
 
-/* Whether their stand-ins have grown to where the layer should complete them itself. */
+/* Whether their staging buffers have grown to where the layer should complete them itself. */
 bool pending_is_heavy(struct window *window);
 
 #endif

@@ -12,7 +12,7 @@ struct segment {
     int capacity;                     /* in windows */
     uint32_t taken;                   /* a bit for each index */
     struct shared_address *addresses; /* of each rank's near memory */
-    struct doorbell **local; /* the start of it; null if only its far blocks are in reach */
+    struct doorbell **local; /* the start of it; null if only its remote blocks are in reach */
     MPI_Win remote_window;   /* null if every rank has all near memory; always locked */
     struct helper helper;
     struct am_target am_targets[];
@@ -29,7 +29,7 @@ void segment_leave(struct segment *segment, int index, bool unmaps);
 /* Does nothing if it runs already. False, after logging the cause, if it cannot. */
 bool segment_start_helper(struct segment *segment);
 
-/* A rank's near block, or null, and the displacement of a far one. */
+/* A rank's local block, or null, and the displacement of a remote one. */
 struct local_block *segment_local_block(const struct segment *segment, int rank, int index);
 MPI_Aint segment_remote_block(const struct segment *segment, int index);
 

@@ -6,7 +6,7 @@
 
 #include "intercept/rma/window.h"
 
-/* After the MPI's own call. Each does nothing for a window without a ferry. */
+/* After the MPI's own call. Each does nothing for a window without an RMA context. */
 void sync_note_fence(struct window *window);
 void sync_note_post(struct window *window);
 void sync_note_start(struct window *window, bool is_unchecked, bool awaits_posts);

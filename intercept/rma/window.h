@@ -48,16 +48,16 @@ struct window {
     bool may_lack_layer;                 /* on some rank, so it is the MPI's alone */
     void *host_memory; /* that the MPI was given for GPU memory that was refused */
 
-    /* What carries accesses to GPU memory. Null if the window can hold none. */
+    /* For accesses to GPU memory. Null if the window can hold none. */
     struct rma_context *rma;
-    /* The MPI's window is empty: the layer carries every access and keeps the locks. */
+    /* The MPI's window is empty: the layer issues every access and keeps the locks. */
     bool is_emulated;
-    /* Whether this process has made accesses that the layer carried, or that the MPI did. */
+    /* Whether this process has made accesses that the layer issued, or that the MPI did. */
     atomic_bool has_issued;
     atomic_bool has_passed_on;
 
     atomic_bool fenced;
-    atomic_bool fence_has_accesses; /* of a stand-in, so only a fence may end the epoch */
+    atomic_bool fence_has_accesses; /* of a staging buffer, so only a fence may end the epoch */
     bool fence_was_barrier;         /* the last one ended an epoch, so every rank had called it */
     atomic_int locks;               /* MPI_Win_lock_all counts as one */
     bool locked_all;
@@ -85,7 +85,8 @@ void window_unregister(struct window *window);
 /* Null for a handle that is not known, which is for the MPI to refuse. */
 struct window *window_find(MPI_Win handle);
 
-/* At the job's end. `end` sees the windows that have a ferry in the same order on all ranks. */
+/* At the job's end. `end` sees the windows that have an RMA context in the same order on all ranks.
+ */
 void windows_unregister_all(void (*end)(struct window *window));
 
 static inline bool window_has_rank(const struct window *window, int rank)

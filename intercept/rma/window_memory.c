@@ -6,13 +6,13 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* An allotment in the making. */
+/* A window's memory in the making. */
 struct draft {
     struct window_memory *window_memory;
     const struct comm *comm;
     struct memory home; /* of the calling thread's context */
     int64_t *sizes;     /* that each rank asks for */
-    struct gpu_export *offers;
+    struct gpu_export *exports;
     int64_t total;
     int first_owner; /* the lowest rank that asks for any; the number of ranks if none does */
     struct agreed_error agreed;
@@ -21,17 +21,17 @@ struct draft {
 static void draft_clear(struct draft *draft)
 {
     free(draft->sizes);
-    free(draft->offers);
+    free(draft->exports);
 }
 
 static void make_room(struct draft *draft, const struct hints *hints)
 {
     size_t ranks = (size_t)draft->comm->size;
     draft->sizes = calloc(ranks, sizeof *draft->sizes);
-    draft->offers = calloc(hints->is_shared ? ranks : 1, sizeof *draft->offers);
+    draft->exports = calloc(hints->is_shared ? ranks : 1, sizeof *draft->exports);
     struct window_memory *made = malloc(sizeof *made);
     struct gpu_mapping *mappings = calloc(2 * ranks, sizeof *mappings);
-    if (draft->sizes == NULL || draft->offers == NULL || made == NULL || mappings == NULL) {
+    if (draft->sizes == NULL || draft->exports == NULL || made == NULL || mappings == NULL) {
         agreed_error_set(&draft->agreed, MPI_ERR_NO_MEM, "is out of host memory");
         free(made);
         free(mappings);
@@ -50,16 +50,16 @@ static void make_room(struct draft *draft, const struct hints *hints)
 static void require_one_node(struct draft *draft)
 {
     MPI_Comm node;
-    int neighbours = 0;
+    int on_node = 0;
     if (pmpi.Comm_split_type(draft->comm->handle, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node) ==
         MPI_SUCCESS) {
-        pmpi.Comm_size(node, &neighbours);
+        pmpi.Comm_size(node, &on_node);
         pmpi.Comm_free(&node);
     }
-    if (neighbours != draft->comm->size) {
+    if (on_node != draft->comm->size) {
         agreed_error_set(&draft->agreed, MPI_ERR_RMA_SHARED,
                          "is on a node with only %d of the %d ranks: use MPI_Comm_split_type first",
-                         neighbours, draft->comm->size);
+                         on_node, draft->comm->size);
     }
 }
 
@@ -121,10 +121,10 @@ static void map_the_others(struct draft *draft)
 {
     struct window_memory *window_memory = draft->window_memory;
     for (int rank = 0; rank < window_memory->size && draft->agreed.error == MPI_SUCCESS; rank++) {
-        if (rank == window_memory->rank || !draft->offers[rank].is_made) {
+        if (rank == window_memory->rank || !draft->exports[rank].is_made) {
             continue;
         }
-        window_memory->imports[rank] = gpu_map(&draft->offers[rank], draft->home);
+        window_memory->imports[rank] = gpu_map(&draft->exports[rank], draft->home);
         if (window_memory->imports[rank].address == NULL) {
             agreed_error_set(&draft->agreed, MPI_ERR_RMA_SHARED,
                              "cannot map the memory of rank %d on its GPU %d: %s", rank,
@@ -167,7 +167,7 @@ static int allocate_and_map(struct draft *draft, int64_t own_size)
     if (!draft->window_memory->is_shared) {
         return MPI_SUCCESS;
     }
-    pmpi.Allgather(&export, sizeof export, MPI_BYTE, draft->offers, sizeof export, MPI_BYTE,
+    pmpi.Allgather(&export, sizeof export, MPI_BYTE, draft->exports, sizeof export, MPI_BYTE,
                    draft->comm->handle);
     map_the_others(draft);
     return agreed_error_exchange(&draft->agreed, draft->comm);

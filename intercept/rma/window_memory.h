@@ -20,7 +20,7 @@ struct window_memory {
     struct mapping_count *mapping_count;
 };
 
-/* Collective, for a wish that is agreed. An error class is the same on all ranks and yet to be
+/* Collective, for hints that are agreed. An error class is the same on all ranks and yet to be
  * raised, and nothing is left allocated then. */
 int window_memory_create(const struct hints *hints, const struct comm *comm,
                          struct window_memory **created);

@@ -32,8 +32,8 @@ struct stream_buffer_state {
     struct stream_buffer_state *next_spare;
 };
 
-/* Freeing would wait for the program's kernels, so closed trays are used again. Their numbers go
- * on, since a stream may yet have to see its last release. */
+/* Freeing would wait for the program's kernels, so closed stream buffers are used again. Their
+ * numbers go on, since a stream may yet have to see its last release. */
 static struct stream_buffer_state *spares;
 static pthread_mutex_t spares_lock = PTHREAD_MUTEX_INITIALIZER;
 

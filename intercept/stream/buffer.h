@@ -53,7 +53,7 @@ bool stream_buffer_stop(struct stream_buffer *buffer);
 struct stream_buffer_move {
     struct slice slice;
     uint64_t table; /* from stream_buffer_find_table */
-    size_t place;   /* in the tray */
+    size_t place;   /* in the stream buffer */
 };
 
 bool stream_buffer_pack(struct stream_buffer *buffer, const struct stream_buffer_move *move);

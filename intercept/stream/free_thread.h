@@ -1,5 +1,5 @@
-/* A thread that frees MPI objects for the couriers. That runs the program's attribute callbacks,
- * which may wait for the GPU, and so for a courier. It is started when first needed. */
+/* A thread that frees MPI objects for the workers. That runs the program's attribute callbacks,
+ * which may wait for the GPU, and so for a worker. It is started when first needed. */
 #ifndef INTERCEPT_STREAM_FREE_THREAD_H
 #define INTERCEPT_STREAM_FREE_THREAD_H
 

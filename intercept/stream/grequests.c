@@ -27,7 +27,7 @@ static void await_completer(const struct queued_op *queued)
     }
 }
 
-/* The MPI calls this only once the errand is done. */
+/* The MPI calls this only once the queued operation is done. */
 static int on_query(void *state, MPI_Status *status)
 {
     struct queued_op *queued = ((struct grequest *)state)->queued;

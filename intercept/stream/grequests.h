@@ -11,7 +11,7 @@ int grequest_issue(struct queued_op *queued);
 /* Null if the request is none of these. */
 struct queued_op *grequest_find(MPI_Request request);
 
-/* Frees the request, for a wait on the stream. The caller must hold the errand. */
+/* Frees the request, for a wait on the stream. The caller must hold the queued operation. */
 void grequest_consume(struct queued_op *queued);
 
 /* For MPI_Request_free. False if the request is none of these. */

@@ -17,7 +17,7 @@
 #endif
 
 enum {
-    TESTS_BETWEEN_CHORES = 64
+    TESTS_BETWEEN_TASKS = 64
 };
 
 struct queued_op *queued_op_hold(struct queued_op *queued)
@@ -55,7 +55,7 @@ void queued_op_release(void *subject)
     free(queued);
 }
 
-static int make_stand_in(struct queued_side *buffer)
+static int make_staging(struct queued_side *buffer)
 {
     if (buffer->on_gpu.bytes == 0) {
         return MPI_SUCCESS;
@@ -70,9 +70,9 @@ static int make_stand_in(struct queued_side *buffer)
 void queued_op_prepare(void *subject)
 {
     struct queued_op *queued = subject;
-    queued->error = make_stand_in(&queued->send);
+    queued->error = make_staging(&queued->send);
     if (queued->error == MPI_SUCCESS) {
-        queued->error = make_stand_in(&queued->receive);
+        queued->error = make_staging(&queued->receive);
     }
     if (queued->error != MPI_SUCCESS) {
         pmpi.Comm_call_errhandler(queued->comm, queued->error);
@@ -181,7 +181,7 @@ static bool test(struct queued_op *queued)
 void queued_op_await(struct queued_op *queued)
 {
     for (unsigned tests = 1; !test(queued); tests++) {
-        if (tests % TESTS_BETWEEN_CHORES == 0) {
+        if (tests % TESTS_BETWEEN_TASKS == 0) {
             worker_do_tasks(queued->worker);
         }
         sched_yield();

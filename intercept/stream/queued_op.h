@@ -1,5 +1,6 @@
-/* One send, receive or reduction that was queued on a stream, and its part on the courier's
- * thread. The MPI gets stand-ins in pageable memory, which are made only when their turn comes. */
+/* One send, receive or reduction that was queued on a stream, and its part on the worker's
+ * thread. The MPI gets staging buffers in pageable memory, which are made only when their turn
+ * comes. */
 #ifndef INTERCEPT_STREAM_QUEUED_OP_H
 #define INTERCEPT_STREAM_QUEUED_OP_H
 
@@ -52,7 +53,7 @@ struct queued_op {
     int error;
     bool is_done;
 
-    /* The program's request for a non-blocking one. See tickets.h. */
+    /* The program's request for a non-blocking one. See grequests.h. */
     MPI_Request grequest;
     _Atomic enum grequest_state grequest_state;
     bool is_listed; /* in the wait that is being queued */
@@ -63,12 +64,12 @@ struct queued_op {
 struct queued_op *queued_op_hold(struct queued_op *queued);
 void queued_op_release(void *subject);
 
-/* Steps, whose subject is the errand. The first comes before any download. */
+/* Steps, whose subject is the queued operation. The first comes before any download. */
 void queued_op_prepare(void *subject);
 void queued_op_run(void *subject);
 void queued_op_post(void *subject);
 
-/* On the courier's thread: waits for a posted one. */
+/* On the worker's thread: waits for a posted one. */
 void queued_op_await(struct queued_op *queued);
 
 /* Inside the call that completes a posted one, once it is done. Returns the path that it took. */

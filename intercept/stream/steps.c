@@ -1,5 +1,6 @@
-/* Queues steps for a courier's thread, and the matching work for its stream. While the stream is
- * stopped, all earlier kernels and steps have done with the tray, so each stop frees all of it. */
+/* Queues steps for a worker's thread, and the matching work for its stream. While the stream is
+ * stopped, all earlier kernels and steps have done with the stream buffer, so each stop frees all
+ * of it. */
 #include "intercept/stream/steps.h"
 #include "common/log.h"
 #include "common/smaller.h"
@@ -112,7 +113,8 @@ void worker_stop(struct stream_worker *worker)
     producer->unpacks.count = producer->downloaded = producer->uploaded = 0;
 }
 
-/* Cuts the next piece off a stretch and finds it a place, after a stop if the tray is full. */
+/* Cuts the next piece off a slice and finds it a place, after a stop if the stream buffer is full.
+ */
 static struct stream_buffer_move next_piece(struct stream_worker *worker, struct slice *rest,
                                             size_t *used)
 {
@@ -156,7 +158,8 @@ static void upload(struct stream_worker *worker, struct slice to, uint64_t table
     }
 }
 
-/* A table goes through the tray too: a copy from pageable memory would wait for the stream. */
+/* A table goes through the stream buffer too: a copy from pageable memory would wait for the
+ * stream. */
 static uint64_t supply_table(struct stream_worker *worker, const struct layout *layout)
 {
     struct stream_buffer_table table = {0};

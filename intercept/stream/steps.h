@@ -1,4 +1,4 @@
-/* What a courier's two sides share: courier.c runs the steps that loading.c queues. */
+/* What a worker's two sides share: worker.c runs the steps that loading.c queues. */
 #ifndef INTERCEPT_STREAM_STEPS_H
 #define INTERCEPT_STREAM_STEPS_H
 
@@ -10,7 +10,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-/* Packed bytes on their way between a cargo and the tray. */
+/* Packed bytes on their way between a cargo and the stream buffer. */
 struct host_copy {
     const struct host_data *host; /* null: `table` */
     struct host_data table;
@@ -44,7 +44,7 @@ struct producer {
     struct step *reserve; /* for the last step, which must not fail */
     struct steps unnumbered;
     ARRAY_OF(struct stream_buffer_move) unpacks; /* to follow the next stop */
-    size_t downloaded;                           /* bytes of the tray, since the last stop */
+    size_t downloaded; /* bytes of the stream buffer, since the last stop */
     size_t uploaded;
 };
 

@@ -1,4 +1,4 @@
-/* A courier's thread, and its life. */
+/* A worker's thread, and its life. */
 #include "common/log.h"
 #include "common/thread.h"
 #include "intercept/core/scope.h"
@@ -313,7 +313,7 @@ static void rest(void *subject)
 static void queue_rest(struct stream_worker *worker)
 {
     pthread_mutex_lock(&worker->lock);
-    /* One that nobody holds has no chores, and its thread may have ended. */
+    /* One that nobody holds has no tasks, and its thread may have ended. */
     struct step *step = worker->holders > 0 ? malloc(sizeof *step) : NULL;
     if (step != NULL) {
         *step = (struct step){.run = rest, .subject = worker, .number = *worker->buffer->reached};
@@ -352,7 +352,7 @@ void workers_finish(void)
         }
     }
     pthread_mutex_unlock(&workers_lock);
-    free_thread_finish(); /* a chore that ended after the drain may have started it again */
+    free_thread_finish(); /* a task that ended after the drain may have started it again */
 }
 
 bool worker_serves(const struct stream_worker *worker, struct memory memory)

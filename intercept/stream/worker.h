@@ -27,7 +27,7 @@ struct stream_worker *worker_open(void *stream);
 struct stream_worker *worker_hold(struct stream_worker *worker);
 void worker_release(struct stream_worker *worker);
 
-/* Waits for all queued work, after which the couriers rest. workers_finish ends their threads. */
+/* Waits for all queued work, after which the workers rest. workers_finish ends their threads. */
 void workers_drain(void);
 void workers_finish(void);
 
@@ -37,12 +37,12 @@ bool worker_serves(const struct stream_worker *worker, struct memory memory);
 void worker_note_error(struct stream_worker *worker, int error);
 int worker_error(const struct stream_worker *worker);
 
-/* For a step to call. One that waits must do the chores meanwhile. */
+/* For a step to call. One that waits must do the tasks meanwhile. */
 void worker_add_task(struct stream_worker *worker, struct worker_task *task);
 void worker_do_tasks(struct stream_worker *worker);
 const struct worker_task *worker_tasks(const struct stream_worker *worker);
 
-/* If so the MPI is about to end, and a chore that nobody waits for must keep out of it. */
+/* If so the MPI is about to end, and a task that nobody waits for must keep out of it. */
 bool worker_rests(const struct stream_worker *worker);
 
 /* The functions between these two queue one MPI call, which has that name on the stream's timeline.

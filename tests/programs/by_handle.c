@@ -1,5 +1,5 @@
 /* Takes every MPI function from a handle of the library that holds --mpi=PATH, as ctypes does. With
- * --stand-in=PATH, a plug-in that has a serial stand-in for MPI runs before and after it starts. */
+ * --serial-mpi=PATH, a plug-in that has a serial MPI runs before and after it starts. */
 #include "tests/programs/support/buffer.h"
 #include "tests/programs/support/options.h"
 
@@ -19,7 +19,7 @@ static void *find(const char *name)
 
 static void run_serial_plugin(void)
 {
-    const char *path = option("stand-in", NULL);
+    const char *path = option("serial-mpi", NULL);
     if (path != NULL) {
         void *plugin = dlopen(path, RTLD_LAZY);
         CHECK(plugin != NULL);

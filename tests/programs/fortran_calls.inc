@@ -1,4 +1,4 @@
-! The body of the Fortran programs, after their `use` lines. fortran_twin.c makes the same calls.
+! The body of the Fortran programs, after their `use` lines. fortran_calls_in_c.c makes the same calls.
 ! The includer defines COMM, DATATYPE, REQUEST, WIN and STATUS(name) as declarations, and SOURCE.
   interface
     type(c_ptr) function memory_new(kind, bytes) bind(C)

@@ -52,8 +52,8 @@ CASE_ON_REQUEST(on_a_driver_loaded_now)
     CHECK_EQUAL(one, previous_rank);
 }
 
-/* The old receives must get no descriptor that they would mistake, and must not keep the short cuts
- * closed once they are gone. Every other word of theirs is a gap. */
+/* The old receives must get no control message that they would mistake, and must not keep the short
+ * cuts closed once they are gone. Every other word of theirs is a gap. */
 CASE_ON_REQUEST(receives_wait_while_the_driver_is_loaded)
 {
     enum {

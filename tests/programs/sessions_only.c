@@ -46,7 +46,8 @@ static int outlive_the_world(int holders)
 
 static int open_one_before_the_world(void)
 {
-    bool opens = strcmp(getenv("PMI_RANK"), "0") == 0;
+    const char *rank = getenv("PMI_RANK");
+    bool opens = rank != NULL && strcmp(rank, "0") == 0;
     MPI_Session session;
     if (opens) {
         MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);

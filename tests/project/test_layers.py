@@ -12,7 +12,10 @@ ROWS = [
     ["include"],
     ["common"],
     ["trace"],
-    *([f"intercept/{name}"] for name in ["loader", "layout", "cuda", "copy", "mpi", "core", "node"]),
+    *(
+        [f"intercept/{name}"]
+        for name in ["loader", "layout", "cuda", "copy", "mpi", "core", "node"]
+    ),
     [f"intercept/{name}" for name in ["p2p", "coll", "rma", "io", "stream"]],
     ["intercept/calls"],
 ]

@@ -189,8 +189,8 @@ def test_each_limit_on_open_files_under_which_the_mpi_starts(job):
     ("case", "survivor"),
     [
         ("the_sender_dies_filling_its_ring", 1),
-        ("the_sender_dies_withdrawing_its_offer", 1),
-        ("the_receiver_dies_with_a_claimed_offer", 0),
+        ("the_sender_dies_writing_the_fallback", 1),
+        ("the_receiver_dies_with_a_claimed_slot", 0),
         ("the_target_dies_in_an_accumulate", 0),
     ],
 )

@@ -24,12 +24,12 @@ def test_each_fortran_binding_is_staged_and_gives_the_events_of_c(job):
     programs = ["fortran_mpif_h", "fortran_use_mpi", "fortran_mpi_f08"]
     if not all(job.program(name).exists() for name in programs):
         pytest.skip("no Fortran compiler that suits this MPI was found")
-    twin = run_verified(job, "fortran_twin", flags=PLAIN_PATH)
-    assert calls_of(twin, "MPI_Alltoallw") == 2
+    in_c = run_verified(job, "fortran_calls_in_c", flags=PLAIN_PATH)
+    assert calls_of(in_c, "MPI_Alltoallw") == 2
     for name in programs:
-        assert story(run_verified(job, name, flags=PLAIN_PATH)) == story(twin), name
+        assert story(run_verified(job, name, flags=PLAIN_PATH)) == story(in_c), name
         by_short_cuts = run_verified(job, name, flags=["--short-cuts", "on"])
-        assert story(by_short_cuts, "path") == story(twin, "path"), name
+        assert story(by_short_cuts, "path") == story(in_c, "path"), name
 
 
 def run_python(job: Job, arrays: str, *modules: str) -> None:

@@ -58,7 +58,7 @@ def test_each_node_has_its_own_name(nodes):
 
 
 @pytest.mark.exhaustive
-def test_collectives_among_near_and_far_ranks(nodes, job):
+def test_collectives_among_local_and_remote_ranks(nodes, job):
     write_transcript(job, "draws", "all_collectives", ranks=3)
     run_verified(nodes, "draws", "all_collectives", "--compare=.", ranks=3)
 
@@ -77,7 +77,7 @@ def test_usual_one_sided_cases(nodes, flavor):
 
 
 @pytest.mark.exhaustive
-def test_near_and_far_peers_together(nodes):
+def test_local_and_remote_peers_together(nodes):
     arguments = ["mixed_operations", "--operations=6000"]
     result = run_verified(nodes, "soak", *arguments, ranks=4, env={"CUDA_SIM_MPS": "1"})
     assert paths_of(result) >= {"shared", "mapped", "pinned", "mailbox"}

@@ -2,7 +2,7 @@
 
 #include <cupti.h>
 
-/* Each function has a twin for programs built with per-thread default streams. */
+/* Each function has a second form for programs built with per-thread default streams. */
 #define STREAM_IN(function, field)                                                                 \
     case CUPTI_DRIVER_TRACE_CBID_##function:                                                       \
         return or_default(((const function##_params *)parameters)->field, CU_STREAM_LEGACY);       \

@@ -1,4 +1,4 @@
-"""Calls that go round a preload are caught, and those meant for a stand-in are left alone."""
+"""Calls that go round a preload are caught, and those meant for a serial MPI are left alone."""
 
 import re
 from pathlib import Path
@@ -27,8 +27,8 @@ def test_a_deeply_bound_plugin(job, lazy):
 
 
 @pytest.mark.parametrize("layer", ["run", "preload"])
-def test_functions_from_a_handle_beside_a_stand_in(job, layer):
-    arguments = [f"--mpi={library_of_mpi(job)}", f"--stand-in={job.program('libstand_in.so')}"]
+def test_functions_from_a_handle_beside_a_serial_mpi(job, layer):
+    arguments = [f"--mpi={library_of_mpi(job)}", f"--serial-mpi={job.program('libserial_mpi.so')}"]
     result = run_verified(job, "by_handle", *arguments, layer=layer, env=ON)
     assert (calls_of(result, "MPI_Init"), calls_of(result, "MPI_Sendrecv")) == (2, 6)
     assert calls_of(result, "MPI_Barrier") == 6
@@ -43,10 +43,10 @@ def test_a_tool_that_opens_the_mpi(job, layer):
 
 
 @pytest.mark.parametrize("is_global", [False, True], ids=["local", "global"])
-def test_a_serial_stand_in_alone(job, is_global):
-    stand_in = job.program("libstand_in.so")
-    preload = [stand_in] if is_global else []
-    result = job.run("plugin_host", stand_in, ranks=1, layer="preload", preload=preload)
+def test_a_serial_mpi_alone(job, is_global):
+    serial_mpi = job.program("libserial_mpi.so")
+    preload = [serial_mpi] if is_global else []
+    result = job.run("plugin_host", serial_mpi, ranks=1, layer="preload", preload=preload)
     assert result.stderr == ""
     assert not result.trace.exists()
 

@@ -16,19 +16,19 @@ ON = {"MPIFERRY_SHORT_CUTS": "on"}
 MPS = {"CUDA_SIM_MPS": "1"}
 ALL_THREE = {"shared", "mapped", "ring"}
 TINY_RINGS = ["--pinned-limit", "1M", "--device-limit", "8M"]
-SMALLER = "--large=300000"  # enough for an offer where ranks do not take turns on a GPU
+SMALLER = "--large=300000"  # enough for a rendezvous where ranks do not take turns on a GPU
 
 LOOKALIKES = [
-    "every_length_before_between_and_after_descriptors",
-    "lookalikes_and_descriptors_are_started_together",
+    "every_length_before_between_and_after_control_messages",
+    "lookalikes_and_control_messages_are_started_together",
 ]
-FORMS = ["persistent_requests_keep_their_order", "sendrecv_and_replace_receive_descriptors"]
+FORMS = ["persistent_requests_keep_their_order", "sendrecv_and_replace_receive_control_messages"]
 WAITS = ["waitany_of_nothing_gives_an_empty_status", "waits_tell_of_a_truncated_persistent_receive"]
 WITHDRAWALS = [
     "the_receiver_sits_in_another_call",
     "the_receiver_is_late",
     "the_sender_sits_in_another_call",
-    "a_synchronous_send_outlasts_its_offer",
+    "a_synchronous_send_outlasts_its_timeout",
     "the_sender_finalizes_first",
 ]
 LIFETIMES = [
@@ -72,7 +72,7 @@ def test_random_traffic_in_threads(job, mps):
 @pytest.mark.smoke
 def test_without_recording(any_job):
     """Also has the case whose trace cannot be sound: MPICH 5 hides its truncations."""
-    arguments = ["a_truncated_message_is_no_descriptor", "random_traffic", "--seed=7"]
+    arguments = ["a_truncated_message_is_no_control_message", "random_traffic", "--seed=7"]
     result = any_job.run("short_cuts", *arguments, flags=["--record", "off"], env=ON | MPS)
     assert paths_counted(result) == ALL_THREE
 
@@ -92,8 +92,8 @@ def test_lookalikes_and_other_forms(job, mps):
 
 
 @with_and_without_mps
-def test_withdrawn_offers(job, mps):
-    # The first offer that its receiver ignores is withdrawn, however fast the machine is.
+def test_buffered_messages(job, mps):
+    # The first rendezvous that its receiver ignores is withdrawn, however fast the machine is.
     assert paths_of(run(job, mps, *WITHDRAWALS)) >= {"mapped", "ring", "pageable"}
 
 
@@ -140,8 +140,8 @@ def test_where_nothing_can_be_mapped_the_shared_ring_serves(any_job, function):
 
 
 @pytest.mark.sim
-def test_withdrawn_offers_stop_at_the_limit(any_job):
-    result = run(any_job, MPS, "withdrawn_offers_do_not_pile_up", flags=TINY_RINGS)
+def test_buffered_messages_stop_at_the_limit(any_job):
+    result = run(any_job, MPS, "buffered_messages_do_not_pile_up", flags=TINY_RINGS)
     assert paths_of(result) >= {"mapped", "pageable"}
 
 

@@ -11,7 +11,7 @@ from traces import definitions, events, verify
 
 pytestmark = pytest.mark.cuda
 
-each_path = pytest.mark.parametrize("flags", [[], ["--off-node"]], ids=["near", "far"])
+each_path = pytest.mark.parametrize("flags", [[], ["--off-node"]], ids=["local", "remote"])
 each_flavor = pytest.mark.parametrize("flavor", ["--window=create", "--window=dynamic"])
 
 # Even on one node, these make the MPI carry its own one-sided calls in messages.
@@ -44,7 +44,7 @@ def records_of_rank_0(result: Result) -> list[str]:
         (["--memory=host", "--origin=host"], [], set()),
         (["--memory=host", "--origin=host", "--window=dynamic"], [], set()),
     ],
-    ids=["near", "far", "dynamic", "gpu-origin", "host", "host-dynamic"],
+    ids=["local", "remote", "dynamic", "gpu-origin", "host", "host-dynamic"],
 )
 def test_each_path_is_taken_and_recorded_alike(job, arguments, flags, paths):
     result = run_verified(job, "windows", "one_of_each", *arguments, flags=flags)
@@ -100,7 +100,7 @@ def test_usual_cases_on_other_memory(any_job, memory):
     run_verified(any_job, "windows", f"--memory={memory}", "--rounds=5")
 
 
-def test_far_mailboxes_that_move_only_during_mpi_calls(job):
+def test_remote_mailboxes_that_move_only_during_mpi_calls(job):
     cases = ["draws", "every_ticket_is_drawn_once", "an_exclusive_lock_excludes_every_other"]
     cases += ["a_late_post", "--rounds=5", "--windows=3"]
     run_verified(job, "windows", *cases, ranks=3, flags=["--off-node"], env=BY_MESSAGES)

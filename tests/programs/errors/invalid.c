@@ -95,7 +95,7 @@ CASE(invalid_arguments)
     CHECK_AND_FREE(in);
 }
 
-/* A descriptor that never left must not be taken for a later message of its length. */
+/* A control message that never left must not be taken for a later message of its length. */
 CASE(a_refused_exchange_leaves_nothing_behind)
 {
     struct buffer out = buffer_new(chosen_kind(), SIZE, 1), in = buffer_new(chosen_kind(), SIZE, 2);
@@ -160,7 +160,7 @@ CASE(truncated_messages)
     MPI_Datatype sparse;
     MPI_Type_vector(10, 1, 2, MPI_INT, &sparse);
     MPI_Type_commit(&sparse);
-    /* Also from and to the host, and a message that is no longer than a descriptor may be. */
+    /* Also from and to the host, and a message that is no longer than a control message may be. */
     for (int trial = 0; trial < 14 * 6; trial++) {
         int round = trial % 14, sender = trial / 14 % 3;
         check_note("trial %d", trial);

@@ -76,12 +76,12 @@ CASE_ON_REQUEST(the_sender_dies_filling_its_ring)
     kill_the_sender_in_its_download(POOL);
 }
 
-CASE_ON_REQUEST(the_sender_dies_withdrawing_its_offer)
+CASE_ON_REQUEST(the_sender_dies_writing_the_fallback)
 {
     kill_the_sender_in_its_download(DEVICE);
 }
 
-CASE_ON_REQUEST(the_receiver_dies_with_a_claimed_offer)
+CASE_ON_REQUEST(the_receiver_dies_with_a_claimed_slot)
 {
     struct piece piece = warm_piece(DEVICE);
     MPI_Request request;

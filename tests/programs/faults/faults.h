@@ -6,7 +6,7 @@
 #include "tests/programs/support/piece.h"
 
 enum {
-    PLAYS_TO_WARM = 6 /* by then an allocation has been remembered, offered, mapped and used */
+    PLAYS_TO_WARM = 6 /* by then an allocation has been remembered, exported, mapped and used */
 };
 
 struct scene {

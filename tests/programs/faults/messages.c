@@ -2,7 +2,7 @@
 #include "tests/programs/faults/faults.h"
 
 enum form {
-    IN_STEP,  /* the sender waits only after the receiver, so no offer is withdrawn */
+    IN_STEP,  /* the sender waits only after the receiver, so no rendezvous is withdrawn */
     BURST,    /* several of those at once */
     REPEATED, /* by a persistent request */
     BLOCKING,

@@ -16,7 +16,7 @@
 enum {
     LEAK_PLAYS = 8,
     GPU_SLACK = 4 << 20,
-    FALLBACK_SLACK = 16 << 20, /* a kernel that cannot reach pinned memory gets a relay */
+    FALLBACK_SLACK = 16 << 20, /* a kernel that cannot reach pinned memory gets scratch memory */
     HEAP_SLACK = 512 << 10
 };
 
@@ -208,7 +208,7 @@ static void try_warm(const struct family *family, const struct scene *scene)
         CHECK(after.pinned <= before.pinned + GPU_SLACK);
         CHECK(after.shared <= before.shared + GPU_SLACK);
         CHECK(after.heap <= before.heap + HEAP_SLACK);
-        CHECK(after.files <= before.files + 1); /* a neighbour's board may open late */
+        CHECK(after.files <= before.files + 1); /* a peer's control segment may open late */
     }
     clear_up(family, &props);
 }

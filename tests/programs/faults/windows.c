@@ -74,7 +74,7 @@ static void clear_up(struct props *props)
     }
 }
 
-/* The origin's side is bytes in a row, so that the GPU can copy a grid by itself. */
+/* The origin's side is contiguous, so that the GPU can copy a grid by itself. */
 static int reach(const struct props *props, struct piece row, struct piece target, bool writes)
 {
     MPI_Datatype type = shape_types[target.shape];

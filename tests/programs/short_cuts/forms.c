@@ -91,7 +91,7 @@ static void exchange_by(enum exchange way, struct piece out, struct piece in, in
 }
 
 /* Rank 0 sends by a call that may take a short cut, whichever call the others use. */
-CASE(sendrecv_and_replace_receive_descriptors)
+CASE(sendrecv_and_replace_receive_control_messages)
 {
     static const int sizes[] = {1, 16, 17, 254, 255, 256, 1000, 60000};
     struct ends ends = ends_new();

@@ -1,5 +1,5 @@
-/* The program's own messages that are as long as a descriptor, among live descriptors. Such a
- * message bars a slot for its tag, so each trial has a new tag. */
+/* The program's own messages that are as long as a control message, among live control messages.
+ * Such a message bars a slot for its tag, so each trial has a new tag. */
 #include "tests/programs/short_cuts/short_cuts.h"
 
 enum {
@@ -65,7 +65,7 @@ static void add(struct trial *trial, enum kind kind, int bytes)
     add_with_room(trial, kind, bytes, trial->count % 3 ? bytes : ROOM);
 }
 
-static void add_descriptors(struct trial *trial, int count)
+static void add_controls(struct trial *trial, int count)
 {
     for (int i = 0; i < count; i++) {
         add(trial, DEVICE, i % 2 ? 300 + i : 1 + i);
@@ -143,32 +143,32 @@ static void run(const struct trial *trial, enum manner manner)
     MPI_Waitall(trial->count, sends, MPI_STATUSES_IGNORE);
 }
 
-CASE(every_length_before_between_and_after_descriptors)
+CASE(every_length_before_between_and_after_control_messages)
 {
     arenas_make();
     for (int round = 0; round < 3 * MANNER_COUNT; round++) {
         struct trial *trial = trial_new();
         bool is_after = round % 3 == 1, is_between = round % 3 == 2;
-        add_descriptors(trial, is_after ? SLOTS + 1 : is_between ? 4 : 0);
+        add_controls(trial, is_after ? SLOTS + 1 : is_between ? 4 : 0);
         for (int length = 0; length <= LONGEST; length++) {
             add(trial, HOST, length);
-            add_descriptors(trial, is_between && length % 2);
+            add_controls(trial, is_between && length % 2);
         }
-        add_descriptors(trial, 8);
+        add_controls(trial, 8);
         run(trial, round / 3);
     }
     arenas_free();
 }
 
 /* All that one call starts take their slots before any of them leaves. */
-CASE(lookalikes_and_descriptors_are_started_together)
+CASE(lookalikes_and_control_messages_are_started_together)
 {
     arenas_make();
     for (int first_on_gpu = 0; first_on_gpu <= 8; first_on_gpu += 4) {
         struct trial *trial = trial_new();
         MPI_Request sends[MOST_MESSAGES], pending[MOST_MESSAGES];
         for (int i = 0; i <= 8; i++) {
-            add_descriptors(trial, i == first_on_gpu ? 2 : 0);
+            add_controls(trial, i == first_on_gpu ? 2 : 0);
             add(trial, HOST, 17 + 2 * i);
         }
         store_all();
@@ -197,7 +197,7 @@ static void note_error(MPI_Comm *comm, int *code, ...)
 
 /* MPICH then gives the room as the count, or the count of an earlier message. After a handler of
  * the program's, MPICH 5 even returns success. */
-CASE(a_truncated_message_is_no_descriptor)
+CASE(a_truncated_message_is_no_control_message)
 {
     arenas_make();
     MPI_Errhandler handler;
@@ -208,7 +208,7 @@ CASE(a_truncated_message_is_no_descriptor)
         struct trial *trial = trial_new();
         MPI_Request sends[MOST_MESSAGES], pending[MOST_MESSAGES];
         add_with_room(trial, HOST, ROOM, room);
-        add_descriptors(trial, SLOTS);
+        add_controls(trial, SLOTS);
         send_all(trial, sends);
         MPI_Probe(previous_rank, trial->tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         class_raised = MPI_SUCCESS;

@@ -9,28 +9,28 @@ enum {
 };
 
 /* For ranks that must wait for each other without any MPI call. */
-struct board {
+struct shared {
     atomic_int steps[2];
     CUipcMemHandle handle;
 };
 
-static struct board *board_new(MPI_Win *window)
+static struct shared *shared_new(MPI_Win *window)
 {
-    struct board *board;
+    struct shared *shared;
     MPI_Aint size;
     int unit;
-    MPI_Win_allocate_shared(world_rank == 0 ? sizeof *board : 0, 1, MPI_INFO_NULL, MPI_COMM_WORLD,
-                            &board, window);
-    MPI_Win_shared_query(*window, 0, &size, &unit, &board);
-    board->steps[world_rank] = 0;
+    MPI_Win_allocate_shared(world_rank == 0 ? sizeof *shared : 0, 1, MPI_INFO_NULL, MPI_COMM_WORLD,
+                            &shared, window);
+    MPI_Win_shared_query(*window, 0, &size, &unit, &shared);
+    shared->steps[world_rank] = 0;
     MPI_Barrier(MPI_COMM_WORLD);
-    return board;
+    return shared;
 }
 
-static void meet(struct board *board)
+static void meet(struct shared *shared)
 {
-    int step = ++board->steps[world_rank];
-    while (board->steps[!world_rank] < step) {
+    int step = ++shared->steps[world_rank];
+    while (shared->steps[!world_rank] < step) {
         usleep(100);
     }
 }
@@ -45,16 +45,16 @@ static void pass_irregular(struct ends ends)
 CASE(a_capture_survives)
 {
     struct ends ends = ends_new(), old = ends_new();
-    struct board *board;
+    struct shared *shared;
     MPI_Win window;
-    board = board_new(&window);
+    shared = shared_new(&window);
     warm_up(old);
     CUstream stream = stream_new();
     CUgraph graph;
     if (world_rank == 1) {
         CHECK_CUDA(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED));
     }
-    meet(board);
+    meet(shared);
     if (world_rank == 0) {
         ends_free(old);
     }
@@ -72,26 +72,27 @@ CASE(a_capture_survives)
 CASE(the_program_maps_new_memory_with_no_call_between)
 {
     MPI_Win window;
-    struct board *board = board_new(&window);
+    struct shared *shared = shared_new(&window);
     for (int round = 0; round < 3; round++) {
         struct ends ends = ends_new();
         warm_up(ends);
         pass_samples(ends);
-        meet(board);
+        meet(shared);
         if (world_rank == 0) {
             buffer_free(ends.out);
             ends.out = buffer_new(DEVICE, ends.out.size, 7);
-            CHECK_CUDA(cuIpcGetMemHandle(&board->handle, (CUdeviceptr)ends.out.data - GUARD_BYTES));
+            CHECK_CUDA(
+                cuIpcGetMemHandle(&shared->handle, (CUdeviceptr)ends.out.data - GUARD_BYTES));
         }
-        meet(board);
+        meet(shared);
         if (world_rank == 1) {
             CUdeviceptr theirs;
             CHECK_CUDA(
-                cuIpcOpenMemHandle(&theirs, board->handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS));
+                cuIpcOpenMemHandle(&theirs, shared->handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS));
             CHECK_EQUAL(kernel_count_wrong((char *)theirs + GUARD_BYTES, 4096, 7), 0);
             CHECK_CUDA(cuIpcCloseMemHandle(theirs));
         }
-        meet(board);
+        meet(shared);
         ends_free(ends);
     }
     MPI_Win_free(&window);
@@ -108,21 +109,21 @@ static long long free_bytes(void)
 CASE_ON_REQUEST(freed_memory_is_free_with_no_call_between)
 {
     MPI_Win window;
-    struct board *board = board_new(&window);
+    struct shared *shared = shared_new(&window);
     struct ends small = ends_new();
     warm_up(small);
     pass_samples(small);
-    meet(board);
+    meet(shared);
     long long before = free_bytes();
-    meet(board);
+    meet(shared);
     struct ends ends = {buffer_new(DEVICE, (size_t)100 * MIB, 1), small.in};
     warm_up((struct ends){(struct buffer){DEVICE, small.out.size, ends.out.data, ends.out.model},
                           small.in});
-    meet(board);
+    meet(shared);
     buffer_free(ends.out);
-    meet(board);
+    meet(shared);
     CHECK(free_bytes() > before - 50LL * MIB);
-    meet(board);
+    meet(shared);
     ends_free(small);
     MPI_Win_free(&window);
 }
@@ -130,26 +131,26 @@ CASE_ON_REQUEST(freed_memory_is_free_with_no_call_between)
 CASE_ON_REQUEST(the_ring_gives_way_to_an_allocation)
 {
     MPI_Win window;
-    struct board *board = board_new(&window);
+    struct shared *shared = shared_new(&window);
     struct ends small = ends_new();
     warm_up(small);
     size_t size = (size_t)20 * MIB;
     struct ends ends = {buffer_new(DEVICE, 2 * size, 1), buffer_new(DEVICE, 2 * size, 2)};
-    meet(board);
+    meet(shared);
     long long before = free_bytes();
-    meet(board);
+    meet(shared);
     for (int i = 0; i < 2; i++) {
         pass_in_step(piece_cut(ends.out, &(size_t){0}, STRIDED, (int)size),
                      piece_cut(ends.in, &(size_t){0}, STRIDED, (int)size));
     }
-    meet(board);
+    meet(shared);
     long long left = free_bytes();
     CHECK(left <= before - (long long)size);
-    meet(board);
+    meet(shared);
     if (world_rank == 0) {
         memory_free(DEVICE, memory_new(DEVICE, (size_t)left + size / 2), 0);
     }
-    meet(board);
+    meet(shared);
     pass_samples(small);
     ends_free(ends);
     ends_free(small);

@@ -1,5 +1,5 @@
-/* A property test: threads probe and receive with one envelope, among descriptors and messages of
- * the program's that are as long as those. Takes --seed, --rounds and --threads. */
+/* A property test: threads probe and receive with one envelope, among control messages and messages
+ * of the program's that are as long as those. Takes --seed, --rounds and --threads. */
 #include "tests/programs/short_cuts/short_cuts.h"
 #include "tests/programs/support/random.h"
 

@@ -15,7 +15,7 @@
 /* A message for each path that a route may choose. */
 enum sample {
     SMALL_ROW,
-    LARGE_ROW, /* --large=BYTES: worth an offer even where ranks take turns on the GPU */
+    LARGE_ROW, /* --large=BYTES: worth a rendezvous even where ranks take turns on the GPU */
     LARGE_STRIDED,
     SAMPLE_COUNT
 };
@@ -29,11 +29,11 @@ struct ends ends_new(void);
 void ends_free(struct ends ends);
 struct piece sample_in(struct buffer buffer, enum sample sample);
 
-/* A sender's patience runs only while it waits, so no offer of these is withdrawn. */
+/* A sender's timeout runs only while it waits, so no rendezvous of these is withdrawn. */
 void pass_in_step(struct piece out, struct piece in);
 void pass_samples(struct ends ends);
 
-/* Has `out` and the device ring mapped, and makes up for offers that were withdrawn. */
+/* Has `out` and the device ring mapped, and makes up for timeouts. */
 void warm_up(struct ends ends);
 
 /* Longer than a sender waits. */

@@ -124,3 +124,23 @@ CASE(waits_tell_of_a_truncated_persistent_receive)
     buffer_free(host);
     ends_free(ends);
 }
+
+/* Lone messages, which their receivers can time. */
+CASE_ON_REQUEST(ping_pong_of_each_size)
+{
+    for (int size = 256; size <= 64 << 10; size *= 2) {
+        struct buffer out = buffer_new(DEVICE, (size_t)size, (uint64_t)world_rank);
+        struct buffer in = buffer_new(DEVICE, (size_t)size, 9);
+        for (int turn = 0; turn < 60; turn++) {
+            if (turn % 2 == world_rank) {
+                MPI_Send(out.data, size, MPI_BYTE, next_rank, 0, MPI_COMM_WORLD);
+            } else {
+                MPI_Recv(in.data, size, MPI_BYTE, previous_rank, 0, MPI_COMM_WORLD,
+                         MPI_STATUS_IGNORE);
+            }
+        }
+        buffer_expect(in, 0, (size_t)size, (uint64_t)previous_rank);
+        CHECK_AND_FREE(in);
+        CHECK_AND_FREE(out);
+    }
+}

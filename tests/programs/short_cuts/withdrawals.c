@@ -79,7 +79,7 @@ CASE(the_sender_sits_in_another_call)
     ends_free(ends);
 }
 
-CASE(a_synchronous_send_outlasts_its_offer)
+CASE(a_synchronous_send_outlasts_its_timeout)
 {
     struct ends ends = ends_new();
     for (int round = 0; round < 2 * SAMPLE_COUNT; round++) {
@@ -108,7 +108,7 @@ CASE(a_synchronous_send_outlasts_its_offer)
 }
 
 /* With --device-limit 8M. Once that much is waiting, a send waits for its receiver. */
-CASE_ON_REQUEST(withdrawn_offers_do_not_pile_up)
+CASE_ON_REQUEST(buffered_messages_do_not_pile_up)
 {
     enum {
         MESSAGES = 10,

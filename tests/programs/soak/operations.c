@@ -7,7 +7,7 @@ enum {
     BURST_LENGTH = 64,
     ACCESSES = 128,
     LARGE = 100000,
-    RELAYED = 20000 /* enough for a collective's short cut */
+    SHARED_BLOCK = 20000 /* enough for a collective's short cut */
 };
 
 static enum kind draw_kind(struct round *round)
@@ -119,7 +119,7 @@ static void run_collective(int which, char *from, char *to, int count, int root,
 int soak_collectives(struct round *round)
 {
     int which = random_between(&round->random, 0, 3);
-    int count = random_between(&round->random, 1, 2 * RELAYED / (int)sizeof(unsigned));
+    int count = random_between(&round->random, 1, 2 * SHARED_BLOCK / (int)sizeof(unsigned));
     int bytes = count * (int)sizeof(unsigned) * world_size;
     struct piece out = piece_cut(round->out[draw_kind(round)], &(size_t){0}, ROW, bytes);
     struct piece in = piece_cut(round->in[draw_kind(round)], &(size_t){0}, ROW, bytes);

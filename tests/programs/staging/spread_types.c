@@ -133,7 +133,7 @@ CASE(collectives_span_host_and_gpu)
     struct buffer fields[] = {buffer_new(HOST, SMALL, world_rank), outgoing(SMALL, 1)};
     MPI_Datatype type = type_of_fields(fields, 2, SMALL, SMALL), types[] = {MPI_BYTE};
     struct buffer in = incoming(2 * (size_t)SMALL);
-    MPI_Alltoallw(MPI_BOTTOM, (int[]){1}, (int[]){0}, &type, in.data, (int[]){2 * SMALL},
+    MPI_Alltoallw(MPI_BOTTOM, (int[]){1}, (int[]){0}, &type, in.data, (int[]){(size_t)2 * SMALL},
                   (int[]){0}, types, MPI_COMM_SELF);
     memcpy(in.model, fields[0].model, SMALL);
     memcpy(in.model + SMALL, fields[1].model, SMALL);
@@ -158,7 +158,7 @@ CASE_ON_REQUEST(a_type_spans_two_devices)
 
 CASE_ON_REQUEST(sync_waits_for_each_device_of_a_type)
 {
-    struct buffer fields[2], in = buffer_new(HOST, 2 * SMALL, 0);
+    struct buffer fields[2], in = buffer_new(HOST, (size_t)2 * SMALL, 0);
     for (int late = 0; late < 2; late++) {
         for (int device = 1; device >= 0; device--) {
             use_device(device);
@@ -167,9 +167,9 @@ CASE_ON_REQUEST(sync_waits_for_each_device_of_a_type)
             CHECK_CUDA(cuMemsetD8Async((CUdeviceptr)fields[device].data, 7, SMALL, NULL));
         }
         MPI_Datatype type = type_of_fields(fields, 2, SMALL, SMALL);
-        MPI_Sendrecv(MPI_BOTTOM, 1, type, 0, 0, in.data, 2 * SMALL, MPI_BYTE, 0, 0, MPI_COMM_SELF,
-                     MPI_STATUS_IGNORE);
-        memset(in.model, 7, 2 * SMALL);
+        MPI_Sendrecv(MPI_BOTTOM, 1, type, 0, 0, in.data, (size_t)2 * SMALL, MPI_BYTE, 0, 0,
+                     MPI_COMM_SELF, MPI_STATUS_IGNORE);
+        memset(in.model, 7, (size_t)2 * SMALL);
         CHECK_BUFFER(in);
         MPI_Type_free(&type);
         buffer_free(fields[0]);

@@ -14,6 +14,7 @@ static int swap_on_deletion(MPI_Comm comm, int key, void *value, void *state)
 }
 
 /* Its call returns straight into the MPI. */
+/* NOLINTNEXTLINE(clang-diagnostic-unknown-attributes) */
 __attribute__((optimize("O2"))) static int meet_on_deletion(MPI_Comm comm, int key, void *value,
                                                             void *state)
 {

@@ -136,17 +136,17 @@ CASE(a_window_of_one_rank)
 
 CASE(a_helper_and_mailboxes_exist_only_while_a_gpu_window_does)
 {
-    int boards = shared_mappings(); /* of the short cuts between messages: one a rank at most */
-    CHECK(boards <= world_size);
+    int controls = shared_mappings(); /* of the short cuts between messages: one a rank at most */
+    CHECK(controls <= world_size);
     struct window on_host = window_open(HOST, 64, 1, false);
     await_helpers(0);
-    CHECK_EQUAL(shared_mappings(), boards);
+    CHECK_EQUAL(shared_mappings(), controls);
     struct window on_gpu = window_open(DEVICE, 64, 1, windows_are_dynamic());
     await_helpers(1);
-    CHECK(shared_mappings() > boards);
+    CHECK(shared_mappings() > controls);
     CHECK_AND_CLOSE(on_gpu);
     await_helpers(0);
-    CHECK_EQUAL(shared_mappings(), boards);
+    CHECK_EQUAL(shared_mappings(), controls);
     CHECK_AND_CLOSE(on_host);
 }
 

@@ -6,7 +6,7 @@
 #include "intercept/layout/builder.h"
 #include "tests/support/unit/expect.h"
 
-/* No drawn stretch reaches further from its base, or has more bytes. */
+/* No drawn slice reaches further from its base, or has more bytes. */
 enum {
     REACH = 1 << 16
 };
@@ -113,7 +113,7 @@ static inline struct drawn draw_slice(void)
     }
 }
 
-/* Where the model puts byte `index` of the stretch. */
+/* Where the model puts byte `index` of the slice. */
 static inline int64_t drawn_offset(const struct drawn *drawn, uint64_t index)
 {
     uint64_t position = drawn->slice.first + index;

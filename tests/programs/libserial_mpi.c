@@ -1,4 +1,4 @@
-/* A serial stand-in for MPI with handles of its own, and a plug-in that uses it. */
+/* A serial MPI with handles of its own, and a plug-in that uses it. */
 #pragma GCC visibility push(default)
 
 int MPI_Init(int *argc, char ***argv);

@@ -392,7 +392,8 @@ def test_damaged_events_never_crash_the_check(build, sound):
 
 def test_folder_without_a_trace(build, tmp_path):
     assert_refused(build.mpiferry("check", tmp_path / "absent"), "No such file")
-    assert_refused(build.mpiferry("check", ""), "No such file")
+    unnamed = build.mpiferry("check", "")
+    assert (unnamed.returncode, "no trace was given" in unnamed.stderr) == (2, True)
     assert_refused(build.mpiferry("check", tmp_path), "holds no traces.otf2")
     (tmp_path / "summary.tsv").touch()
     assert_refused(build.mpiferry("check", tmp_path), "holds a summary")

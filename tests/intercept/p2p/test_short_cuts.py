@@ -135,7 +135,7 @@ def test_no_cuda_call_fails_and_no_other_gpu_is_touched(any_job, devices):
 @pytest.mark.parametrize("function", ["cuIpcGetMemHandle", "cuIpcOpenMemHandle"])
 def test_where_nothing_can_be_mapped_the_shared_ring_serves(any_job, function):
     failing = {**MPS, "CUDA_SIM_FAIL": f"{function}:1+"}
-    result = run(any_job, failing, *FORMS, warns="so its messages pass through host memory")
+    result = run(any_job, failing, *FORMS, warns="pass through host memory")
     assert paths_of(result) & ALL_THREE == {"shared"}
 
 

@@ -30,7 +30,7 @@ install_files() {
     umask 022
     for file in "${@:2}"; do put "$1/$file" "$file"; done
     while read -r file; do put "$file" "$file"; done < <(headers)
-    for file in README.md CHANGELOG.md docs/*.*; do put "$file" "$manuals/$file"; done
+    for file in README.md CHANGELOG.md docs/{,developers/}*.*; do put "$file" "$manuals/$file"; done
     echo "Installed mpiferry in $target"
 }
 
@@ -41,7 +41,8 @@ uninstall_files() {
     cd "$target/" 2>/dev/null || return 0
     rm -f bin/mpiferry lib/libmpiferry-*.so lib/mpiferry-probe-* lib/pkgconfig/mpiferry-*.pc \
         share/man/man1/mpiferry.1 share/bash-completion/completions/mpiferry \
-        share/modulefiles/mpiferry/[0-9]* "$manuals"/{README,CHANGELOG}.md "$manuals"/docs/*.*
+        share/modulefiles/mpiferry/[0-9]* "$manuals"/{README,CHANGELOG}.md \
+        "$manuals"/docs/{,developers/}*.*
     while read -r file; do rm -f -- "$file"; done < <(cd "$root" && headers)
     for folder in include/mpiferry share/modulefiles/mpiferry "$manuals"; do
         if [[ -d $folder ]]; then find "$folder" -type d -empty -delete; fi

@@ -9,11 +9,14 @@ from table import Row, forms_of, read_rows
 REFRESH = "python3 -B intercept/mpi/calls_page.py >docs/calls.md"
 HEAD = f"""# Supported calls
 
-The layer intercepts these functions, in C and Fortran. The headings are the groups of
-`--record-calls`. Each name also stands for its `_c` form, and a persistent collective for Open MPI
-4's `MPIX_` name of it. A build has those that its MPI declares. The layer also answers
-`MPIX_Query_cuda_support` and `MPIX_GPU_query_support`. Every other call goes straight to the MPI,
-and is neither staged nor recorded.
+mpiferry intercepts the MPI functions on this page, whether they are called from C or from Fortran.
+It also answers `MPIX_Query_cuda_support` and `MPIX_GPU_query_support`. Every other call goes
+straight to the MPI, and is neither staged nor recorded.
+
+The headings are the groups that `--record-calls` takes. Each name also stands for its large-count
+(`_c`) form, and a persistent collective also stands for the `MPIX_` name that Open MPI 4 gives it.
+A build of mpiferry has only the functions that its MPI declares, except for the calls of
+[streams](streams.md), which it provides on any MPI.
 
 [Staging](staging.md) and [One-sided calls](one-sided.md) say what happens to GPU buffers, and
 [Recording](recording.md#what-is-recorded) what goes into the trace.

@@ -35,6 +35,7 @@ def test_the_products_are_installed_and_the_simulator_is_not(build, tree):
     for folder in ("bin", "lib", "share/man", "share/bash-completion"):
         assert files_in(tree / folder) == files_in(build.path / folder)
     assert files_in(tree / "include") == files_in(ROOT / "include")
+    assert files_in(tree / "share/doc/mpiferry/docs") == files_in(ROOT / "docs")
     assert {path.name for path in tree.iterdir()} <= {"bin", "include", "lib", "share"}
     assert not [*tree.rglob("libcuda*"), *tree.rglob("libcupti*")]
     assert {path.stat().st_mode & 0o777 for path in tree.rglob("*")} == {0o644, 0o755}

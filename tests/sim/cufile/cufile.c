@@ -1,5 +1,6 @@
 /* A test double of cuFile in its compatibility mode, for one thread. It aborts where the real one
- * could lose data or crash. CUFILE_SIM_FAULT is read at each call: see docs/simulated-driver.md. */
+ * could lose data or crash. CUFILE_SIM_FAULT is read at each call: see
+ * docs/developers/simulated-driver.md. */
 #include "intercept/cuda/cufile_abi.h"
 
 #include <cuda.h>

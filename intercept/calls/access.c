@@ -1,5 +1,6 @@
 #include "intercept/calls/access.h"
 
+#include "common/smaller.h"
 #include "intercept/calls/access_split.h"
 #include "intercept/core/errors.h"
 #include "intercept/core/layer.h"
@@ -59,8 +60,7 @@ static uint64_t bytes_fetched(const struct attempt *attempt)
     if (room == 0 || !datatype_facts(target->type, &facts)) {
         return 0;
     }
-    uint64_t bytes = (uint64_t)target->count * (uint64_t)facts.size;
-    return bytes < room ? bytes : room;
+    return smaller((uint64_t)target->count * (uint64_t)facts.size, room);
 }
 
 static OTF2_RmaAtomicType atomic_type(const struct access *access)

@@ -1,7 +1,7 @@
 #include "intercept/calls/attach.h"
 
-#include "common/map.h"
 #include "intercept/core/errors.h"
+#include "intercept/core/handle_map.h"
 #include "intercept/core/layer.h"
 #include "intercept/core/scope.h"
 #include "intercept/core/use.h"
@@ -9,15 +9,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-static struct map original_by_host_buffer;
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static HANDLE_MAP(original_by_host_buffer);
 
 /* Returns the program's buffer, or null if this is no staging buffer. */
 static void *retire(void *host_buffer)
 {
-    layer_lock(&lock);
-    void *original = map_remove(&original_by_host_buffer, (uintptr_t)host_buffer);
-    layer_unlock(&lock);
+    void *original = handle_take(&original_by_host_buffer, (uintptr_t)host_buffer);
     if (original != NULL) {
         free(host_buffer);
     }
@@ -32,10 +29,8 @@ int on_attach(struct attach_call *attach)
         return call_invoke(call);
     }
     void *host_buffer = malloc((size_t)attach->size);
-    layer_lock(&lock);
     bool is_kept = host_buffer != NULL &&
-                   map_put(&original_by_host_buffer, (uintptr_t)host_buffer, attach->buffer);
-    layer_unlock(&lock);
+                   handle_put(&original_by_host_buffer, (uintptr_t)host_buffer, attach->buffer);
     if (!is_kept) {
         free(host_buffer);
         return call_fail(call, error_out_of_memory());

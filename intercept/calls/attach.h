@@ -1,4 +1,4 @@
-/* Buffers for buffered sends. Their contents belong to the MPI, so host memory can stand in. */
+/* Buffers for buffered sends. Their contents belong to the MPI, so it can be given host memory. */
 #ifndef INTERCEPT_CALLS_ATTACH_H
 #define INTERCEPT_CALLS_ATTACH_H
 

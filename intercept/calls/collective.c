@@ -1,5 +1,6 @@
 #include "intercept/calls/collective.h"
 
+#include "common/smaller.h"
 #include "intercept/calls/family.h"
 #include "intercept/coll/protocols.h"
 #include "intercept/coll/topology.h"
@@ -168,14 +169,14 @@ static int traced_root(const struct collective_call *collective, struct role rol
 static void describe(struct plan *plan, const struct collective_call *collective, int root)
 {
     struct operation *operation = &plan->operation;
-    uint64_t written = plan->receive.bytes_written;
+
     operation->events.is_collective = true;
     operation->events.collective = (struct trace_collective){
         .operation = traced_operation(collective),
         .comm = plan->comm->trace_id,
         .root = root,
         .sent = plan->send.bytes_read + plan->receive.bytes_read,
-        .received = written < operation->most_written ? written : operation->most_written,
+        .received = smaller(plan->receive.bytes_written, operation->most_written),
     };
 }
 

@@ -118,7 +118,7 @@ int on_enqueue_wait(struct enqueue_call *enqueue)
     if (error != MPI_SUCCESS || worker == NULL) {
         end_wait(wait);
     } else {
-        worker_hold(worker); /* the meeting may have ended before the call has */
+        worker_hold(worker); /* the wait may have been run before the call has */
         error = load(wait, worker, call) ? MPI_SUCCESS : MPI_ERR_OTHER;
         worker_release(worker);
     }

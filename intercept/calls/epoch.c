@@ -1,4 +1,4 @@
-/* The MPI keeps the active epochs of every window, and the locks of all but staging buffers. */
+/* The MPI keeps the active epochs of every window, and the locks of all but emulated ones. */
 #include "intercept/calls/epoch.h"
 
 #include "intercept/core/errors.h"

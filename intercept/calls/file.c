@@ -1,10 +1,10 @@
 #include "intercept/calls/file.h"
 
-#include "common/map.h"
 #include "intercept/calls/family.h"
 #include "intercept/core/datatype_contents.h"
 #include "intercept/core/errors.h"
 #include "intercept/core/flatten.h"
+#include "intercept/core/handle_map.h"
 #include "intercept/core/policy.h"
 #include "intercept/core/scope.h"
 #include "intercept/io/cufile_handles.h"
@@ -16,8 +16,7 @@
 #include <strings.h>
 
 /* A file has at most one split collective in progress. */
-static struct map split_by_file;
-static pthread_mutex_t split_lock = PTHREAD_MUTEX_INITIALIZER;
+static HANDLE_MAP(split_by_file);
 
 int on_file_open(struct file_call *opening)
 {
@@ -130,32 +129,6 @@ int on_transfer(struct file_call *transfer)
     return error == MPI_SUCCESS ? transfer_run(&plan, transfer) : error;
 }
 
-/* Room in the map is made before the MPI is given the staging buffer, which must not be lost after.
- */
-static bool put_split(MPI_File file, struct operation *operation)
-{
-    layer_lock(&split_lock);
-    bool has_room = map_put(&split_by_file, (uintptr_t)file, operation);
-    layer_unlock(&split_lock);
-    return has_room;
-}
-
-static struct operation *find_split(MPI_File file)
-{
-    layer_lock(&split_lock);
-    struct operation *operation = map_get(&split_by_file, (uintptr_t)file);
-    layer_unlock(&split_lock);
-    return operation;
-}
-
-static struct operation *take_split(MPI_File file)
-{
-    layer_lock(&split_lock);
-    struct operation *operation = map_remove(&split_by_file, (uintptr_t)file);
-    layer_unlock(&split_lock);
-    return operation;
-}
-
 static void drop(struct operation **operation)
 {
     if (*operation != NULL) {
@@ -176,16 +149,18 @@ int on_split_begin(struct file_call *transfer)
         return error != MPI_SUCCESS ? error : call_invoke(call);
     }
     /* If one is in progress, the MPI refuses this one with a class of its own. */
-    bool is_second = find_split(call->file) != NULL;
+    bool is_second = handle_get(&split_by_file, (uintptr_t)call->file) != NULL;
     struct operation *operation = plan_detach(&plan, call);
-    if (operation == NULL || (!is_second && !put_split(call->file, operation))) {
+    /* Now, since the staging buffer must not be lost once the MPI has it. */
+    if (operation == NULL ||
+        (!is_second && !handle_put(&split_by_file, (uintptr_t)call->file, operation))) {
         drop(&operation);
         return call_fail(call, error_out_of_memory());
     }
     operation->state = transfer->data.buffer;
     error = call_invoke(call);
     if (is_second || error != MPI_SUCCESS) {
-        operation = is_second ? operation : take_split(call->file);
+        operation = is_second ? operation : handle_take(&split_by_file, (uintptr_t)call->file);
         drop(&operation);
     }
     return error;
@@ -195,7 +170,8 @@ int on_split_end(struct file_call *transfer)
 {
     struct call *call = &transfer->call;
     call_enter_plainly(call);
-    struct operation *operation __attribute__((cleanup(drop))) = take_split(call->file);
+    struct operation *operation __attribute__((cleanup(drop))) =
+        handle_take(&split_by_file, (uintptr_t)call->file);
     if (operation == NULL) {
         return call_invoke(call);
     }

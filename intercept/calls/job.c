@@ -194,19 +194,12 @@ static void end_what_is_open(void)
     windows_abandon();
 }
 
-static bool do_all(bool does)
-{
-    int all = does;
-    pmpi.Allreduce(MPI_IN_PLACE, &all, 1, MPI_INT, MPI_MIN, layer.comm);
-    return all;
-}
-
 bool job_finish_unless(bool can_go_on)
 {
     if (!can_go_on) {
         finish_own_work();
     }
-    if (do_all(can_go_on)) {
+    if (!holds_for_any(layer.comm, !can_go_on)) {
         return false;
     }
     /* A rank that goes on alone may still be using all that. */

@@ -5,6 +5,7 @@
 #include "intercept/calls/host_message.h"
 #include "intercept/core/errors.h"
 #include "intercept/core/freed_requests.h"
+#include "intercept/core/handle_map.h"
 #include "intercept/core/layer.h"
 #include "intercept/core/plan.h"
 #include "intercept/core/requests.h"
@@ -22,8 +23,7 @@ struct probed {
     struct early_message *early; /* may be null */
 };
 
-static struct map probed_by_message;
-static pthread_mutex_t probed_lock = PTHREAD_MUTEX_INITIALIZER;
+static HANDLE_MAP(probed_by_message);
 
 static bool describe(struct trace_message *message, const struct comm *comm,
                      struct envelope envelope, uint64_t bytes)
@@ -203,10 +203,8 @@ static void forget(struct probed **probed)
 int on_matched_receive(struct message_call *message)
 {
     MPI_Message handle = message->message != NULL ? *message->message : MPI_MESSAGE_NULL;
-    layer_lock(&probed_lock);
     struct probed *probed __attribute__((cleanup(forget))) =
-        map_remove(&probed_by_message, (uintptr_t)handle);
-    layer_unlock(&probed_lock);
+        handle_take(&probed_by_message, (uintptr_t)handle);
     if (probed == NULL) {
         message->from.peer = handle == MPI_MESSAGE_NO_PROC ? MPI_PROC_NULL : MPI_ANY_SOURCE;
         return exchange(message, NULL, (struct memory){0});
@@ -226,9 +224,7 @@ static bool remember(MPI_Message handle, struct comm *comm, const MPI_Status *st
         return false;
     }
     *probed = (struct probed){comm_hold(comm), {status->MPI_SOURCE, status->MPI_TAG}, early};
-    layer_lock(&probed_lock);
-    bool is_kept = map_put(&probed_by_message, (uintptr_t)handle, probed);
-    layer_unlock(&probed_lock);
+    bool is_kept = handle_put(&probed_by_message, (uintptr_t)handle, probed);
     if (!is_kept) {
         forget(&probed);
     }

@@ -82,8 +82,8 @@ static bool needs_context(const struct window *window, const struct exposure *ow
     if (own->is_dynamic) {
         return (staged_for_any(&layer.staged) & window->families) != 0;
     }
-    return layer.staging && comm_holds_for_any(window->comm, policy_stages(window->families,
-                                                                           own->memory, own->base));
+    return layer.staging && holds_for_any(window->comm->handle,
+                                          policy_stages(window->families, own->memory, own->base));
 }
 
 /* Collective. The MPI cannot take such a window, whatever it makes of other GPU memory, so it is

@@ -40,8 +40,7 @@ static void cut_into_chunks(struct run *run)
     run->pieces = exchange->pattern == ALLTOALL ? exchange->comm->size : 1;
     uint64_t chunk = exchange->share * (uint64_t)run->pieces / CHUNKS_WANTED;
     chunk = chunk < LEAST_CHUNK ? LEAST_CHUNK : smaller(chunk, LARGEST_CHUNK);
-    run->step =
-        (smaller(chunk / (uint64_t)run->pieces, exchange->share) + GRAIN - 1) / GRAIN * GRAIN;
+    run->step = round_up(smaller(chunk / (uint64_t)run->pieces, exchange->share), GRAIN);
     run->chunks = (exchange->share + run->step - 1) / run->step;
 }
 

@@ -22,9 +22,8 @@ bool rows_flush(struct lane *lane)
     uint64_t total = 0;
     uint64_t longest = 0;
     for (unsigned i = 0; i < count; i++) {
-        uint64_t bytes = lane->rows.rows[i].bytes;
-        total += bytes;
-        longest = bytes > longest ? bytes : longest;
+        total += lane->rows.rows[i].bytes;
+        longest = larger(longest, lane->rows.rows[i].bytes);
     }
     unsigned blocks =
         (unsigned)smaller((longest + BYTES_PER_BLOCK - 1) / BYTES_PER_BLOCK, MOST_BLOCKS);

@@ -242,8 +242,7 @@ bool copies_queue(const struct transfer *transfer)
         if (part.home == HOME_POOL) {
             /* Copies work on memory that could not be pinned again, only more slowly. */
             pinned_confirm(part.packed, part.lane->context);
-            size_t run = pinned_run_length(part.packed);
-            part.slice.bytes = run < left ? run : left;
+            part.slice.bytes = smaller(pinned_run_length(part.packed), left);
         }
         if (!layout_visit_boxes(&part.slice, copy_box, &part)) {
             return false;

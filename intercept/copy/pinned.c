@@ -32,11 +32,6 @@ static size_t range_size;
 static size_t refused_size;
 static unsigned requests_to_skip;
 
-static size_t round_up(size_t size, size_t unit)
-{
-    return (size + unit - 1) / unit * unit;
-}
-
 void pool_set_aside(size_t size)
 {
     set_aside = size;

@@ -1,6 +1,7 @@
 #include "intercept/copy/pipeline.h"
 
 #include "common/invariant.h"
+#include "common/smaller.h"
 
 enum {
     USUAL_CHUNK = 2 << 20
@@ -82,7 +83,7 @@ void pipeline_prefetch(struct pipeline *pipeline)
     }
     uint64_t in = pipeline->from.slice.bytes;
     uint64_t out = pipeline->to.slice.bytes;
-    pipeline->bytes = pipeline->bytes ? pipeline->bytes : in > out ? in : out;
+    pipeline->bytes = pipeline->bytes ? pipeline->bytes : larger(in, out);
     pipeline->chunk_size = pipeline->chunk_size ? pipeline->chunk_size : USUAL_CHUNK;
     pipeline->blocks = pipeline->blocks ? pipeline->blocks : 1;
     INVARIANT(pipeline->blocks == 1 || (out == 0 && pipeline->through.slice.bytes > 0));

@@ -96,11 +96,21 @@ bool comm_has_layer_throughout(struct comm *comm)
     return reach_of(comm) != REACH_UNKNOWN_JOBS;
 }
 
-bool comm_holds_for_any(const struct comm *comm, bool condition)
+bool holds_for_any(MPI_Comm comm, bool condition)
 {
     int holds = condition;
-    int error = pmpi.Allreduce(MPI_IN_PLACE, &holds, 1, MPI_INT, MPI_MAX, comm->handle);
-    return error != MPI_SUCCESS || holds;
+    return pmpi.Allreduce(MPI_IN_PLACE, &holds, 1, MPI_INT, MPI_MAX, comm) != MPI_SUCCESS || holds;
+}
+
+int count_ranks_on_node(MPI_Comm comm)
+{
+    MPI_Comm node;
+    int count = 0;
+    if (pmpi.Comm_split_type(comm, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node) == MPI_SUCCESS) {
+        pmpi.Comm_size(node, &count);
+        pmpi.Comm_free(&node);
+    }
+    return count;
 }
 
 bool comms_are_followed(void)
@@ -121,7 +131,7 @@ uint64_t comm_next_key(struct comm *counter, uint64_t stem)
     return hash_number(stem, made);
 }
 
-int32_t *group_job_ranks(MPI_Group group, int *count)
+int32_t *group_ranks_in(MPI_Group other, MPI_Group group, int *count)
 {
     pmpi.Group_size(group, count);
     int32_t *ranks = calloc(2 * (size_t)*count + 1, sizeof *ranks);
@@ -130,9 +140,14 @@ int32_t *group_job_ranks(MPI_Group group, int *count)
         for (int i = 0; i < *count; i++) {
             own[i] = i;
         }
-        pmpi.Group_translate_ranks(group, *count, own, job_group, ranks);
+        pmpi.Group_translate_ranks(group, *count, own, other, ranks);
     }
     return ranks;
+}
+
+int32_t *group_job_ranks(MPI_Group group, int *count)
+{
+    return group_ranks_in(job_group, group, count);
 }
 
 /* False if one of them is of another job. */

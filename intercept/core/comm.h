@@ -83,13 +83,15 @@ uint64_t comm_next_key(struct comm *counter, uint64_t stem);
 bool comm_is_within_job(struct comm *comm);
 bool comm_has_layer_throughout(struct comm *comm);
 
-/* Collective, on the program's own handle. Also true if the MPI fails. */
-bool comm_holds_for_any(const struct comm *comm, bool condition);
+/* Both are collective. The first is also true if the MPI fails. */
+bool holds_for_any(MPI_Comm comm, bool condition);
+int count_ranks_on_node(MPI_Comm comm);
 
 /* MPI_COMM_NULL_COPY_FN, which in Open MPI is a symbol that the layer cannot link to. */
 int comm_copy_no_attribute(MPI_Comm handle, int key, void *state, void *in, void *out, int *copied);
 
-/* The ranks in the job of a group's members, to be freed; MPI_UNDEFINED for those of other jobs. */
+/* The ranks of a group's members in another, or in the job; to be freed. MPI_UNDEFINED is none. */
+int32_t *group_ranks_in(MPI_Group other, MPI_Group group, int *count);
 int32_t *group_job_ranks(MPI_Group group, int *count);
 
 #endif

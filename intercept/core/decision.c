@@ -3,6 +3,7 @@
 #include "common/diagnosis_file.h"
 #include "common/log.h"
 #include "common/settings.h"
+#include "intercept/core/comm.h"
 #include "intercept/core/layer.h"
 #include "intercept/cuda/gpu.h"
 
@@ -130,18 +131,11 @@ static void choose_automatically(struct proposal *proposal)
 /* Collective. An MPI has other transports between nodes than within one. */
 static void mind_placement(struct proposal *proposal)
 {
-    int doubts = proposal->doubts_one_node || proposal->doubts_many_nodes;
-    pmpi.Allreduce(MPI_IN_PLACE, &doubts, 1, MPI_INT, MPI_MAX, layer.comm);
-    if (!doubts || layer.size == 1) {
+    if (!holds_for_any(layer.comm, proposal->doubts_one_node || proposal->doubts_many_nodes) ||
+        layer.size == 1) {
         return;
     }
-    MPI_Comm node;
-    int here = 0;
-    if (pmpi.Comm_split_type(layer.comm, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node) ==
-        MPI_SUCCESS) {
-        pmpi.Comm_size(node, &here);
-        pmpi.Comm_free(&node);
-    }
+    int here = count_ranks_on_node(layer.comm);
     bool spans = proposal->doubts_many_nodes && (here < layer.size || settings.off_node);
     if (spans || (proposal->doubts_one_node && here != 1)) {
         distrust_result(proposal);
@@ -200,7 +194,8 @@ const char *decide_on_staging(void)
     } else {
         GIVE_CAUSE(&proposal, "built without CUDA");
     }
-    /* Windows and short cuts need all ranks alike, so what one stages, all do. */
+    /* Windows and short cuts need all ranks alike, so a family that one rank stages is staged by
+     * all. */
     pmpi.Allreduce(proposal.staged.of, layer.staged.of, ALLOCATOR_COUNT, MPI_UNSIGNED, MPI_BOR,
                    layer.comm);
     if (stage_also(&proposal.staged, layer.staged)) {

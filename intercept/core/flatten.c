@@ -46,11 +46,11 @@ static struct layout_node indexed(struct flattening *work, const int64_t *number
 {
     int64_t count = numbers[0];
     const int64_t *lengths = numbers + 1;
-    const int64_t *local_ranks = lengths + (one_length ? 1 : count);
+    const int64_t *displacements = lengths + (one_length ? 1 : count);
     struct layout_list blocks = {0};
     for (int64_t i = 0; i < count; i++) {
         struct layout_node block = in_a_row(work, old, lengths[one_length ? 0 : i]);
-        layout_append(&work->builder, &blocks, layout_shift(block, local_ranks[i] * unit));
+        layout_append(&work->builder, &blocks, layout_shift(block, displacements[i] * unit));
     }
     return layout_join(&work->builder, &blocks);
 }
@@ -58,7 +58,7 @@ static struct layout_node indexed(struct flattening *work, const int64_t *number
 static struct layout_node structure(struct flattening *work, const struct type_contents *contents)
 {
     const int64_t *lengths = contents->numbers + 1;
-    const int64_t *local_ranks = lengths + contents->type_count;
+    const int64_t *displacements = lengths + contents->type_count;
     struct layout_list members = {0};
     MPI_Datatype last_type = MPI_DATATYPE_NULL;
     struct flat member = {0};
@@ -68,7 +68,7 @@ static struct layout_node structure(struct flattening *work, const struct type_c
             member = flatten_type(work, last_type);
         }
         layout_append(&work->builder, &members,
-                      layout_shift(in_a_row(work, member, lengths[i]), local_ranks[i]));
+                      layout_shift(in_a_row(work, member, lengths[i]), displacements[i]));
     }
     return layout_join(&work->builder, &members);
 }

@@ -14,24 +14,24 @@ static MPI_Datatype packed_of(MPI_Datatype type);
 /* Members one after another, with no padding. Drops their types. */
 static MPI_Datatype abut(int count, const int *lengths, const MPI_Datatype *types)
 {
-    MPI_Aint *local_ranks = calloc((size_t)count + 1, sizeof *local_ranks);
-    bool made = local_ranks;
+    MPI_Aint *displacements = calloc((size_t)count + 1, sizeof *displacements);
+    bool made = displacements;
     for (int i = 0; made && i < count; i++) {
         MPI_Count size = 0;
         made = types[i] != MPI_DATATYPE_NULL && pmpi.Type_size_x(types[i], &size) == MPI_SUCCESS;
-        local_ranks[i + 1] = local_ranks[i] + lengths[i] * size;
+        displacements[i + 1] = displacements[i] + lengths[i] * size;
     }
     MPI_Datatype padded;
     MPI_Datatype tight = MPI_DATATYPE_NULL;
     if (made &&
-        pmpi.Type_create_struct(count, lengths, local_ranks, types, &padded) == MPI_SUCCESS) {
-        made = pmpi.Type_create_resized(padded, 0, local_ranks[count], &tight) == MPI_SUCCESS;
+        pmpi.Type_create_struct(count, lengths, displacements, types, &padded) == MPI_SUCCESS) {
+        made = pmpi.Type_create_resized(padded, 0, displacements[count], &tight) == MPI_SUCCESS;
         pmpi.Type_free(&padded);
     }
     for (int i = 0; i < count; i++) {
         contents_drop_type(types[i]);
     }
-    free(local_ranks);
+    free(displacements);
     return made ? tight : MPI_DATATYPE_NULL;
 }
 

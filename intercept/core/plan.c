@@ -1,5 +1,6 @@
 #include "intercept/core/plan.h"
 
+#include "common/smaller.h"
 #include "intercept/core/errors.h"
 #include "intercept/core/layer.h"
 #include "intercept/core/policy.h"
@@ -26,7 +27,7 @@ void plan_clear(struct plan *plan)
 
 static uint64_t bytes_of(const struct use *use)
 {
-    return use->bytes_read > use->bytes_written ? use->bytes_read : use->bytes_written;
+    return larger(use->bytes_read, use->bytes_written);
 }
 
 void plan_enter(struct plan *plan, struct call *call, int peer, int tag)
@@ -62,12 +63,11 @@ bool use_needs_staging(const struct use *use)
 
 struct query plan_query(const struct plan *plan, const struct call *call, int peer)
 {
-    uint64_t sent = bytes_of(&plan->send);
-    uint64_t received = bytes_of(&plan->receive);
+
     return (struct query){
         .call = call,
         .peer = peer,
-        .bytes = sent > received ? sent : received,
+        .bytes = larger(bytes_of(&plan->send), bytes_of(&plan->receive)),
         .is_on_gpu = memory_is_on_gpu(plan->send.memory) || memory_is_on_gpu(plan->receive.memory),
         .is_staged = use_needs_staging(&plan->send) || use_needs_staging(&plan->receive)};
 }

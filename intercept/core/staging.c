@@ -2,6 +2,7 @@
 #include "intercept/core/staging.h"
 
 #include "common/log.h"
+#include "common/smaller.h"
 #include "intercept/core/errors.h"
 
 #include <limits.h>
@@ -25,11 +26,6 @@ struct draft {
 };
 
 #define NO_SPAN ((struct byte_range){UINT64_MAX, 0})
-
-static uint64_t round_up(uint64_t value)
-{
-    return (value + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
-}
 
 static bool continues(const struct part *last, const struct part *next)
 {
@@ -108,7 +104,7 @@ static int add_block(struct draft *draft, int index)
         return MPI_SUCCESS;
     }
     if (staging->types != NULL) {
-        part.offset = round_up(draft->packed_size);
+        part.offset = round_up(draft->packed_size, ALIGNMENT);
         part.memory =
             gpu_classify((void *)((uintptr_t)part.address + (uintptr_t)facts->true_lower));
         staging->types[index] = packed_type(part.type, block.type);
@@ -163,8 +159,8 @@ static void widen(struct byte_range *span, const struct staging *staging)
 {
     for (size_t i = 0; i < staging->parts.count; i++) {
         struct byte_range own = span_of(&staging->parts.items[i]);
-        span->first = own.first < span->first ? own.first : span->first;
-        span->end = own.end > span->end ? own.end : span->end;
+        span->first = smaller(own.first, span->first);
+        span->end = larger(own.end, span->end);
     }
 }
 
@@ -173,7 +169,7 @@ static int turn_to_mirror(struct staging *staging, struct operand *operand, stru
 {
     widen(&span, staging);
     span.first -= span.first % ALIGNMENT;
-    size_t size = round_up(span.end - span.first);
+    size_t size = round_up(span.end - span.first, ALIGNMENT);
     /* The gaps of a large one are never touched, so they cost nothing. */
     void *mirror = size <= LARGEST_HEAP_MIRROR
                        ? aligned_alloc(ALIGNMENT, size)

@@ -1,4 +1,5 @@
 /* The copies between a program's buffer and its staging buffer. */
+#include "common/smaller.h"
 #include "intercept/core/staging.h"
 
 #include <string.h>
@@ -9,9 +10,8 @@ static const unsigned char mark[] = {0x9d, 0xe3, 0x6b, 0xc1, 0xa7, 0x58, 0xf2, 0
 static struct slice slice_of(const struct part *part, struct byte_range range, uintptr_t shift,
                              uint64_t *offset)
 {
-    uint64_t part_end = part->offset + part->bytes;
-    uint64_t end = range.end < part_end ? range.end : part_end;
-    *offset = range.first > part->offset ? range.first : part->offset;
+    uint64_t end = smaller(range.end, part->offset + part->bytes);
+    *offset = larger(range.first, part->offset);
     if (*offset >= end) {
         return (struct slice){0};
     }
@@ -88,10 +88,7 @@ void staging_upload(struct staging *staging, struct byte_range range, struct bat
 static size_t room_for_mark(const struct staging *staging)
 {
     const struct part *first = &staging->parts.items[0];
-    if (first->read) {
-        return 0;
-    }
-    return first->bytes < sizeof mark ? first->bytes : sizeof mark;
+    return first->read ? 0 : smaller(first->bytes, sizeof mark);
 }
 
 void staging_mark(struct staging *staging)

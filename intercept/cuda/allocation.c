@@ -1,5 +1,6 @@
 #include "intercept/cuda/allocation.h"
 
+#include "common/smaller.h"
 #include "intercept/cuda/context.h"
 
 enum {
@@ -19,7 +20,7 @@ struct gpu_mapping gpu_allocate(struct memory near, size_t size)
         return (struct gpu_mapping){.refusal = "its CUDA context cannot be used"};
     }
     CUdeviceptr start;
-    CUresult result = driver.cuMemAlloc(&start, (size + BLOCK - 1) / BLOCK * BLOCK);
+    CUresult result = driver.cuMemAlloc(&start, round_up(size, BLOCK));
     struct gpu_mapping allocated = {0};
     if (result == CUDA_SUCCESS) {
         allocated = (struct gpu_mapping){.address = (char *)start, .memory = near};

@@ -1,5 +1,6 @@
 #include "intercept/cuda/module.h"
 
+#include "common/array.h"
 #include "common/log.h"
 #include "intercept/cuda/idle.h"
 #include "trace/recorder.h"
@@ -15,17 +16,12 @@ static void load(struct kernel_state *kernels)
     CUmodule module;
     CUfunction pack;
     CUresult result = driver.cuModuleLoadData(&module, pack_image);
-    if (result == CUDA_SUCCESS) {
-        result = driver.cuModuleGetFunction(&pack, module, "mpiferry_pack");
-    }
-    if (result == CUDA_SUCCESS) {
-        result = driver.cuModuleGetFunction(&kernels->copy_rows, module, "mpiferry_copy_rows");
-    }
-    if (result == CUDA_SUCCESS) {
-        result = driver.cuModuleGetFunction(&kernels->stream_pack, module, "mpiferry_stream_pack");
-    }
-    if (result == CUDA_SUCCESS) {
-        result = driver.cuModuleGetFunction(&kernels->stream_rows, module, "mpiferry_stream_rows");
+    const char *names[] = {"mpiferry_pack", "mpiferry_copy_rows", "mpiferry_stream_pack",
+                           "mpiferry_stream_rows"};
+    CUfunction *functions[] = {&pack, &kernels->copy_rows, &kernels->stream_pack,
+                               &kernels->stream_rows};
+    for (size_t i = 0; i < COUNT_OF(names) && result == CUDA_SUCCESS; i++) {
+        result = driver.cuModuleGetFunction(functions[i], module, names[i]);
     }
     if (result == CUDA_SUCCESS) {
         kernels->pack = pack;

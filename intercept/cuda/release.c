@@ -25,11 +25,6 @@ static _Atomic(struct release *) pending;
 static bool has_thread;
 static bool is_exiting;
 
-bool release_is_pending(void)
-{
-    return pending != NULL;
-}
-
 /* `*busy` is the context that was last found so, and is not asked again. */
 static bool release_if_idle(const struct release *release, const struct gpu_context **busy)
 {

@@ -5,8 +5,6 @@
 
 #include <stdbool.h>
 
-bool release_is_pending(void);
-
 /* Releases what can be released now. */
 void release_try(void);
 

@@ -1,6 +1,7 @@
 /* A large file transfer whose whole blocks go by cuFile. The MPI moves what lies before and after
  * them, and always the last element: so it leaves the file pointer and judges the end of the file
  * itself, and knows in MPI_File_sync that the file has been written. */
+#include "common/smaller.h"
 #include "intercept/cuda/storage.h"
 #include "intercept/io/cufile_handles.h"
 #include "intercept/io/file_ranks.h"
@@ -77,7 +78,7 @@ static bool choose_blocks(struct direct_route *route, const struct file_call *tr
         size < route->in_file + transfer->view.element_size) {
         return false;
     }
-    uint64_t first = (route->in_file + STORAGE_BLOCK - 1) / STORAGE_BLOCK * STORAGE_BLOCK;
+    uint64_t first = round_up(route->in_file, STORAGE_BLOCK);
     uint64_t end = route->in_file + route->bytes - 1;
     end = transfer->reads && size < end ? size : end;
     end -= end % STORAGE_BLOCK;
@@ -162,7 +163,7 @@ static int transfer_directly(const struct direct_route *route, struct plan *plan
     struct call *call = &transfer->call;
     uint64_t element = transfer->view.element_size;
     uint64_t before_blocks = route->blocks.in_file - route->in_file;
-    uint64_t head = (before_blocks + element - 1) / element * element;
+    uint64_t head = round_up(before_blocks, element);
     uint64_t done = 0;
     /* With nothing staged, this only counts the buffer and meets the program's GPU work. */
     int error = plan_begin(plan, call);

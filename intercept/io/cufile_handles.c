@@ -1,7 +1,7 @@
 #include "intercept/io/cufile_handles.h"
 
 #include "common/array.h"
-#include "common/map.h"
+#include "intercept/core/handle_map.h"
 #include "intercept/core/layer.h"
 
 #include <fcntl.h>
@@ -9,8 +9,7 @@
 #include <strings.h>
 #include <unistd.h>
 
-static struct map storage_by_file;
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static HANDLE_MAP(storage_by_file);
 
 /* ROMIO's drivers that reach a file as open(2) does. */
 static bool has_posix_prefix(const char *name)
@@ -46,25 +45,17 @@ void cufile_handle_open(MPI_File file, const char *name, int access_mode)
                  : (access_mode & MPI_MODE_WRONLY) != 0 ? O_WRONLY
                                                         : O_RDONLY;
     struct storage *storage = path != NULL ? storage_open(path, access) : NULL;
-    layer_lock(&lock);
-    if (storage != NULL && !map_put(&storage_by_file, (uintptr_t)file, storage)) {
+    if (storage != NULL && !handle_put(&storage_by_file, (uintptr_t)file, storage)) {
         storage_close(storage);
     }
-    layer_unlock(&lock);
 }
 
 void cufile_handle_close(MPI_File file)
 {
-    layer_lock(&lock);
-    struct storage *storage = map_remove(&storage_by_file, (uintptr_t)file);
-    layer_unlock(&lock);
-    storage_close(storage);
+    storage_close(handle_take(&storage_by_file, (uintptr_t)file));
 }
 
 struct storage *cufile_handle_of(MPI_File file)
 {
-    layer_lock(&lock);
-    struct storage *storage = map_get(&storage_by_file, (uintptr_t)file);
-    layer_unlock(&lock);
-    return storage;
+    return handle_get(&storage_by_file, (uintptr_t)file);
 }

@@ -1,5 +1,7 @@
 #include "intercept/io/file_ranks.h"
 
+#include "common/smaller.h"
+#include "intercept/core/handle_map.h"
 #include "intercept/core/layer.h"
 
 #include <stdlib.h>
@@ -18,7 +20,7 @@ struct file_ranks {
     int from[MOST_STEPS];
 };
 
-static struct map ranks_by_file;
+static HANDLE_MAP(ranks_by_file);
 static struct map ranks_by_tag;
 static uint64_t tags_proposed;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -60,13 +62,13 @@ static bool try_next_tag(struct file_ranks *ranks, const struct comm *comm)
     pmpi.Allreduce(MPI_IN_PLACE, &number, 1, MPI_UINT64_T, MPI_MAX, comm->handle);
     uint64_t tag = FIRST_TAG + number % (uint64_t)(layer.highest_tag - FIRST_TAG);
     layer_lock(&lock);
-    tags_proposed = number > tags_proposed ? number : tags_proposed;
+    tags_proposed = larger(number, tags_proposed);
     if (ranks != NULL && map_get(&ranks_by_tag, tag) == NULL &&
         map_put(&ranks_by_tag, tag, ranks)) {
         ranks->tag = (int)tag;
     }
     layer_unlock(&lock);
-    bool is_refused = comm_holds_for_any(comm, ranks == NULL || ranks->tag == 0);
+    bool is_refused = holds_for_any(comm->handle, ranks == NULL || ranks->tag == 0);
     if (is_refused) {
         give_up_tag(ranks);
     }
@@ -94,19 +96,15 @@ struct file_ranks *file_ranks_new(struct comm *comm)
 
 static void forget(struct file_ranks *ranks, MPI_File file)
 {
-    layer_lock(&lock);
-    map_remove(&ranks_by_file, (uintptr_t)file);
-    layer_unlock(&lock);
+    handle_take(&ranks_by_file, (uintptr_t)file);
     give_up_tag(ranks);
     free(ranks);
 }
 
 void file_ranks_join(struct file_ranks *ranks, MPI_File file)
 {
-    layer_lock(&lock);
-    bool is_kept =
-        ranks != NULL && file != MPI_FILE_NULL && map_put(&ranks_by_file, (uintptr_t)file, ranks);
-    layer_unlock(&lock);
+    bool is_kept = ranks != NULL && file != MPI_FILE_NULL &&
+                   handle_put(&ranks_by_file, (uintptr_t)file, ranks);
     if (file_ranks_largest(ranks, is_kept ? 0 : FILE_VETO) != 0) {
         forget(ranks, file);
     }
@@ -114,10 +112,7 @@ void file_ranks_join(struct file_ranks *ranks, MPI_File file)
 
 const struct file_ranks *file_ranks_find(MPI_File file)
 {
-    layer_lock(&lock);
-    const struct file_ranks *ranks = map_get(&ranks_by_file, (uintptr_t)file);
-    layer_unlock(&lock);
-    return ranks;
+    return handle_get(&ranks_by_file, (uintptr_t)file);
 }
 
 void file_ranks_leave(MPI_File file)

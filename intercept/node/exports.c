@@ -3,6 +3,7 @@
 #include "common/invariant.h"
 #include "common/log.h"
 #include "common/settings.h"
+#include "common/smaller.h"
 #include "intercept/node/node.h"
 #include "intercept/node/progress_thread.h"
 #include "trace/recorder.h"
@@ -116,7 +117,7 @@ static int find_room(uint64_t cost)
 static const char *add(struct gpu_allocation allocation, struct memory memory, bool is_ring,
                        int *export)
 {
-    uint64_t cost = is_ring ? 0 : (allocation.size + GRANULE - 1) / GRANULE * GRANULE;
+    uint64_t cost = is_ring ? 0 : round_up(allocation.size, GRANULE);
     if (cost > settings.device_limit / 2) {
         return "the allocation is larger than half the device limit";
     }

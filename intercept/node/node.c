@@ -2,6 +2,8 @@
 
 #include "common/invariant.h"
 #include "common/settings.h"
+#include "common/smaller.h"
+#include "intercept/core/comm.h"
 #include "intercept/core/layer.h"
 #include "intercept/core/policy.h"
 
@@ -29,9 +31,8 @@ struct introduction {
 
 static size_t ring_start(int count)
 {
-    size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    return (sizeof(struct control) + (size_t)count * sizeof(struct peer_state) + page - 1) / page *
-           page;
+    return round_up(sizeof(struct control) + (size_t)count * sizeof(struct peer_state),
+                    (size_t)sysconf(_SC_PAGESIZE));
 }
 
 static void adopt_control(struct local_rank *peer, struct control *control)
@@ -73,20 +74,12 @@ static void set_up(const struct introduction *all, struct control *control, int3
     layer.has_local_messages = policy_always_stages(FAMILY_BIT(POINT_TO_POINT));
 }
 
-static bool all_agree(bool own, MPI_Comm comm)
-{
-    int agreed = own;
-    return pmpi.Allreduce(MPI_IN_PLACE, &agreed, 1, MPI_INT, MPI_MIN, comm) == MPI_SUCCESS &&
-           agreed;
-}
-
 static void introduce(MPI_Comm comm, int count, bool is_wanted)
 {
     uint64_t limit = settings.pinned_limit / PINNED_LIMIT_PER_RING;
-    struct introduction own = {
-        .address.file = -1,
-        .ring_size = ring_size_within(limit < LARGEST_SHARED_RING ? limit : LARGEST_SHARED_RING),
-        .job_rank = layer.rank};
+    struct introduction own = {.address.file = -1,
+                               .ring_size = ring_size_within(smaller(limit, LARGEST_SHARED_RING)),
+                               .job_rank = layer.rank};
     size_t size = ring_start(count) + own.ring_size;
     struct control *control = is_wanted ? shared_create(size, &own.address) : NULL;
     struct introduction *all = calloc((size_t)count, sizeof *all);
@@ -94,7 +87,7 @@ static void introduce(MPI_Comm comm, int count, bool is_wanted)
     int32_t *job_ranks = calloc((size_t)count, sizeof *job_ranks);
     bool is_ready = control != NULL && job_ranks != NULL && own.address.file >= 0 && all != NULL &&
                     node.ranks != NULL;
-    if (all_agree(is_ready, comm) && is_ready) {
+    if (!holds_for_any(comm, !is_ready) && is_ready) {
         pmpi.Allgather(&own, sizeof own, MPI_BYTE, all, sizeof own, MPI_BYTE, comm);
         pmpi.Comm_rank(comm, &node.self);
         node.count = count;

@@ -1,6 +1,7 @@
 #include "intercept/node/ring.h"
 
 #include "common/invariant.h"
+#include "common/smaller.h"
 
 #include <unistd.h>
 
@@ -26,7 +27,7 @@ uint64_t ring_segment_size(uint64_t ring_size, int segment)
 
 bool ring_take(struct ring *ring, struct extent *extent, uint64_t bytes)
 {
-    uint64_t size = (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+    uint64_t size = round_up(bytes, ALIGNMENT);
     for (int segment = 0; segment < RING_SEGMENTS; segment++) {
         uint64_t offset = 0;
         struct extent **link = &ring->taken[segment];

@@ -1,5 +1,6 @@
 #include "intercept/p2p/cost.h"
 
+#include "common/smaller.h"
 #include "trace/recorder.h"
 
 enum {
@@ -35,7 +36,7 @@ struct estimate cost_estimate(const struct rates *rates, struct region data, boo
     estimate.burst = estimate.weight = 1 + estimate.host_copy + estimate.by_host + estimate.packing;
     if (!is_blocking) {
         uint64_t so_far = estimate.weight + atomic_fetch_add(&burst, estimate.weight);
-        estimate.burst = so_far > last_burst ? so_far : last_burst;
+        estimate.burst = larger(so_far, last_burst);
     }
     return estimate;
 }

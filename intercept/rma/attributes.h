@@ -1,4 +1,4 @@
-/* The predefined attributes of a window that the MPI has only a staging buffer for. */
+/* The predefined attributes of an emulated window. */
 #ifndef INTERCEPT_RMA_ATTRIBUTES_H
 #define INTERCEPT_RMA_ATTRIBUTES_H
 

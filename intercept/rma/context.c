@@ -99,7 +99,7 @@ static bool connect_ranks(struct rma_context *rma, const struct exposure *own,
                    comm->handle);
     exchange_peers(rma, peer_infos);
     is_ready = is_ready && (own->is_dynamic || start_helper_if_needed(rma, own->size > 0));
-    return !comm_holds_for_any(comm, !is_ready);
+    return !holds_for_any(comm->handle, !is_ready);
 }
 
 int rma_context_create(const struct comm *comm, const struct exposure *own,

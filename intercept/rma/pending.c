@@ -46,34 +46,9 @@ static uint64_t size_of(const struct staging *staging)
     return staging != NULL ? staging->bounce->size + sizeof(struct operation) : 0;
 }
 
-/* Null if the MPI has taken an access to a rank that the window lacks. */
-static struct pending_list *list_of(struct window *window, enum pending_chain chain, int target)
+static struct pending_list *list_of(struct window *window, int target)
 {
-    if (chain == OF_WINDOW) {
-        return &window->pending;
-    }
-    return window_has_rank(window, target) ? &window->targets[target].pending : NULL;
-}
-
-static void append(struct pending *pending, enum pending_chain chain)
-{
-    struct pending_list *list = list_of(pending->window, chain, pending->target);
-    if (list != NULL) {
-        pending->older[chain] = list->newest;
-        *(list->newest != NULL ? &list->newest->newer[chain] : &list->oldest) = pending;
-        list->newest = pending;
-    }
-}
-
-static void detach(struct pending *pending, enum pending_chain chain)
-{
-    struct pending_list *list = list_of(pending->window, chain, pending->target);
-    if (list != NULL) {
-        struct pending *older = pending->older[chain];
-        struct pending *newer = pending->newer[chain];
-        *(older != NULL ? &older->newer[chain] : &list->oldest) = newer;
-        *(newer != NULL ? &newer->older[chain] : &list->newest) = older;
-    }
+    return target == EVERY_TARGET ? &window->pending : &window->targets[target].pending;
 }
 
 void pending_keep(struct pending *pending)
@@ -86,8 +61,10 @@ void pending_keep(struct pending *pending)
     }
     layer_lock(&window->mutex);
     pending->serial = ++window->issued;
-    append(pending, OF_WINDOW);
-    append(pending, OF_TARGET);
+    TAILQ_INSERT_TAIL(&window->pending, pending, links[OF_WINDOW]);
+    if (window_has_rank(window, pending->target)) { /* the MPI may have taken any rank */
+        TAILQ_INSERT_TAIL(list_of(window, pending->target), pending, links[OF_TARGET]);
+    }
     window->staged_bytes += pending->staged_bytes;
     layer_unlock(&window->mutex);
 }
@@ -95,8 +72,10 @@ void pending_keep(struct pending *pending)
 static void take_out(struct pending *pending)
 {
     struct window *window = pending->window;
-    detach(pending, OF_WINDOW);
-    detach(pending, OF_TARGET);
+    TAILQ_REMOVE(&window->pending, pending, links[OF_WINDOW]);
+    if (window_has_rank(window, pending->target)) {
+        TAILQ_REMOVE(list_of(window, pending->target), pending, links[OF_TARGET]);
+    }
     window->staged_bytes -= pending->staged_bytes;
     pending->serial = 0;
     end_in_trace(pending);
@@ -136,7 +115,7 @@ uint64_t pending_mark(struct window *window)
 bool pending_any(struct window *window, int target)
 {
     layer_lock(&window->mutex);
-    bool any = list_of(window, target == EVERY_TARGET ? OF_WINDOW : OF_TARGET, target)->oldest;
+    bool any = !TAILQ_EMPTY(list_of(window, target));
     layer_unlock(&window->mutex);
     return any;
 }
@@ -145,28 +124,26 @@ bool pending_any(struct window *window, int target)
 bool pending_complete(struct window *window, int target, uint64_t mark, struct call *call)
 {
     struct batch batch = {0};
-    struct pending *ended = NULL;
+    struct pending_list ended = TAILQ_HEAD_INITIALIZER(ended);
     enum pending_chain chain = target == EVERY_TARGET ? OF_WINDOW : OF_TARGET;
     layer_lock(&window->mutex);
-    struct pending *next = list_of(window, chain, target)->oldest;
+    struct pending *next = TAILQ_FIRST(list_of(window, target));
     while (next != NULL && next->serial <= mark) {
         struct pending *pending = next;
-        next = pending->newer[chain];
+        next = TAILQ_NEXT(pending, links[chain]);
         take_out(pending);
         if (pending->operation != NULL && pending->operation->receive.staging != NULL) {
             call_took(call, staging_path(pending->operation->receive.staging));
             operation_deliver(pending->operation, &batch);
         }
         if (!pending->has_request) {
-            pending->older[OF_WINDOW] = ended;
-            ended = pending;
+            TAILQ_INSERT_HEAD(&ended, pending, links[OF_WINDOW]);
         }
     }
     bool delivered = batch_wait(&batch);
     layer_unlock(&window->mutex);
-    while (ended != NULL) {
-        struct pending *pending = ended;
-        ended = pending->older[OF_WINDOW];
+    for (struct pending *pending = TAILQ_FIRST(&ended); pending != NULL; pending = next) {
+        next = TAILQ_NEXT(pending, links[OF_WINDOW]);
         pending_free(pending);
     }
     return delivered;
@@ -175,8 +152,8 @@ bool pending_complete(struct window *window, int target, uint64_t mark, struct c
 void pending_abandon(struct window *window)
 {
     layer_lock(&window->mutex);
-    while (window->pending.oldest != NULL) {
-        take_out(window->pending.oldest);
+    while (!TAILQ_EMPTY(&window->pending)) {
+        take_out(TAILQ_FIRST(&window->pending));
     }
     layer_unlock(&window->mutex);
 }

@@ -17,8 +17,7 @@ enum pending_chain {
 
 struct pending {
     struct window *window; /* held */
-    struct pending *older[CHAIN_COUNT];
-    struct pending *newer[CHAIN_COUNT];
+    TAILQ_ENTRY(pending) links[CHAIN_COUNT];
     uint64_t serial; /* 0 while it is not in the window's list */
     int target;
     uint64_t trace_number;

@@ -21,7 +21,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* also guards `taken` 
 
 static size_t block_size(size_t head, size_t counters)
 {
-    return (head + counters * sizeof(uint64_t) + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
+    return round_up(head + counters * sizeof(uint64_t), CACHE_LINE);
 }
 
 static size_t local_size(const struct segment *segment)
@@ -133,12 +133,12 @@ static struct segment *create(const struct comm *comm, int capacity)
 {
     struct shared_address own = {.file = -1};
     struct segment *segment = make_locally(comm, capacity, &own);
-    bool is_ready = !comm_holds_for_any(comm, segment == NULL) && segment != NULL;
+    bool is_ready = !holds_for_any(comm->handle, segment == NULL) && segment != NULL;
     if (is_ready) {
         pmpi.Allgather(&own, sizeof own, MPI_BYTE, segment->addresses, sizeof own, MPI_BYTE,
                        comm->handle);
-        is_ready = !comm_holds_for_any(comm, map_peers(segment)) ||
-                   !comm_holds_for_any(comm, !open_remote_window(segment));
+        is_ready = !holds_for_any(comm->handle, map_peers(segment)) ||
+                   !holds_for_any(comm->handle, !open_remote_window(segment));
     }
     shared_withdraw(&own);
     if (!is_ready) {
@@ -184,7 +184,7 @@ struct segment *segment_join(const struct comm *comm, bool has_failed, int *inde
 {
     /* Before an index is taken: another rank may still be freeing the segment with an earlier
      * window, and would wait for this one. */
-    if (comm_holds_for_any(comm, has_failed)) {
+    if (holds_for_any(comm->handle, has_failed)) {
         return NULL;
     }
     int capacity = 0;

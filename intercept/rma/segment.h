@@ -11,9 +11,9 @@ struct segment {
     const struct comm *comm;          /* its windows hold it */
     int capacity;                     /* in windows */
     uint32_t taken;                   /* a bit for each index */
-    struct shared_address *addresses; /* of each rank's near memory */
+    struct shared_address *addresses; /* of each rank's shared memory */
     struct doorbell **local; /* the start of it; null if only its remote blocks are in reach */
-    MPI_Win remote_window;   /* null if every rank has all near memory; always locked */
+    MPI_Win remote_window;   /* null if every rank maps all local blocks; always locked */
     struct helper helper;
     struct am_target am_targets[];
 };

@@ -139,7 +139,8 @@ void sync_note_lock(struct window *window, int target)
     }
     int end = target == EVERY_TARGET ? window->comm->size : target + 1;
     for (int rank = target == EVERY_TARGET ? 0 : target; rank < end; rank++) {
-        /* Forcing the MPI's lock may need a call at the target, which a near access must not. */
+        /* Forcing the MPI's lock may need a call at the target, which an access on the node must
+         * not. */
         if (window->is_emulated || (window->rma->peers[rank].local != NULL &&
                                     rma_context_has_gpu_memory(window->rma, rank))) {
             await_lock(window, rank);

@@ -21,6 +21,10 @@ struct window *window_new(struct comm *comm)
     window->comm = comm_hold(comm);
     window->trace_id = TRACE_NO_ID;
     window->holders = 1;
+    TAILQ_INIT(&window->pending);
+    for (int rank = 0; rank < comm->size; rank++) {
+        TAILQ_INIT(&window->targets[rank].pending);
+    }
     /* An error handler that runs under it may use the window. */
     window->mutex = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
     return window;
@@ -101,22 +105,6 @@ void windows_unregister_all(void (*end)(struct window *window))
     map_clear(&all);
 }
 
-static int *ranks_in_window(const struct window *window, MPI_Group group, int count)
-{
-    int *ranks = calloc(2 * (size_t)count + 1, sizeof *ranks);
-    if (ranks != NULL && count > 0) {
-        int *own = ranks + count;
-        for (int i = 0; i < count; i++) {
-            own[i] = i;
-        }
-        MPI_Group members;
-        pmpi.Win_get_group(window->handle, &members);
-        pmpi.Group_translate_ranks(group, count, own, members, ranks);
-        pmpi.Group_free(&members);
-    }
-    return ranks;
-}
-
 bool epoch_group_open(struct epoch_group *epoch_group, const struct window *window, MPI_Group group)
 {
     epoch_group_close(epoch_group);
@@ -126,7 +114,10 @@ bool epoch_group_open(struct epoch_group *epoch_group, const struct window *wind
         epoch_group->job_ranks = group_job_ranks(group, &epoch_group->count);
     }
     if (window->rma != NULL) {
-        epoch_group->ranks = ranks_in_window(window, group, epoch_group->count);
+        MPI_Group members;
+        pmpi.Win_get_group(window->handle, &members);
+        epoch_group->ranks = group_ranks_in(members, group, &epoch_group->count);
+        pmpi.Group_free(&members);
     }
     return window->rma == NULL || epoch_group->ranks != NULL;
 }

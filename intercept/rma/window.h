@@ -6,6 +6,7 @@
 #include "trace/recorder.h"
 
 #include <pthread.h>
+#include <sys/queue.h>
 
 #define EVERY_TARGET TRACE_ANY
 
@@ -16,10 +17,7 @@ enum lock_state {
 };
 
 /* Accesses that are not complete; see pending.h. */
-struct pending_list {
-    struct pending *oldest;
-    struct pending *newest;
-};
+TAILQ_HEAD(pending_list, pending);
 
 /* This process's epochs towards one rank. */
 struct target {
@@ -57,7 +55,7 @@ struct window {
     atomic_bool has_passed_on;
 
     atomic_bool fenced;
-    atomic_bool fence_has_accesses; /* of a staging buffer, so only a fence may end the epoch */
+    atomic_bool fence_has_accesses; /* if emulated, so only a fence may end the epoch */
     bool fence_was_barrier;         /* the last one ended an epoch, so every rank had called it */
     atomic_int locks;               /* MPI_Win_lock_all counts as one */
     bool locked_all;

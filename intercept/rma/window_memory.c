@@ -49,13 +49,7 @@ static void make_room(struct draft *draft, const struct hints *hints)
 /* An IPC handle means nothing on another node. */
 static void require_one_node(struct draft *draft)
 {
-    MPI_Comm node;
-    int on_node = 0;
-    if (pmpi.Comm_split_type(draft->comm->handle, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node) ==
-        MPI_SUCCESS) {
-        pmpi.Comm_size(node, &on_node);
-        pmpi.Comm_free(&node);
-    }
+    int on_node = count_ranks_on_node(draft->comm->handle);
     if (on_node != draft->comm->size) {
         agreed_error_set(&draft->agreed, MPI_ERR_RMA_SHARED,
                          "is on a node with only %d of the %d ranks: use MPI_Comm_split_type first",

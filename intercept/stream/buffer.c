@@ -9,6 +9,7 @@
 #include "intercept/cuda/stream_job.h"
 #include "intercept/layout/private.h"
 
+#include "common/smaller.h"
 #include "intercept/cuda/module.h"
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -287,7 +288,7 @@ static bool launch_rows(struct stream_buffer *buffer, const struct stream_buffer
             (struct row_copy){unpacks ? own : packed, unpacks ? packed : own, slice->bytes};
         /* Each further unit of a thread is another trip over the bus. */
         uint64_t wanted = (slice->bytes - 1) / (own % 16 == 0 ? 16 : 4) / ROWS_BLOCK_THREADS + 1;
-        blocks = wanted > blocks ? wanted : blocks;
+        blocks = larger(blocks, wanted);
     }
     return DRIVER_CALL(cuLaunchKernel, state->context->kernels.stream_rows,
                        blocks < MOST_BLOCKS ? (unsigned)blocks : MOST_BLOCKS, count, 1,

@@ -106,7 +106,7 @@ static struct outcome outcome_of_queued_op(const struct queued_op *queued)
     return outcome_of(has_status ? &queued->status : NULL, queued->error, false, has_status);
 }
 
-/* Leaves in the cargo just the bytes that the MPI wrote. */
+/* Leaves in the host data just the bytes that the MPI wrote. */
 static void settle(struct queued_op *queued)
 {
     struct queued_side *buffer = &queued->receive;

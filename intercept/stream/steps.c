@@ -123,13 +123,10 @@ static struct stream_buffer_move next_piece(struct stream_worker *worker, struct
         worker_stop(worker);
     }
     struct stream_buffer_move move = {.slice = *rest, .place = *used + STREAM_BUFFER_ALIGNMENT};
-    if (rest->bytes > STREAM_BUFFER_SIZE - move.place) {
-        move.slice.bytes = STREAM_BUFFER_SIZE - move.place;
-    }
+    move.slice.bytes = smaller(rest->bytes, STREAM_BUFFER_SIZE - move.place);
     rest->first += move.slice.bytes;
     rest->bytes -= move.slice.bytes;
-    *used = (move.place + move.slice.bytes + STREAM_BUFFER_ALIGNMENT - 1) /
-            STREAM_BUFFER_ALIGNMENT * STREAM_BUFFER_ALIGNMENT;
+    *used = round_up(move.place + move.slice.bytes, STREAM_BUFFER_ALIGNMENT);
     return move;
 }
 

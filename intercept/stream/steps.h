@@ -1,4 +1,4 @@
-/* What a worker's two sides share: worker.c runs the steps that loading.c queues. */
+/* What a worker's two sides share: worker.c runs the steps that steps.c queues. */
 #ifndef INTERCEPT_STREAM_STEPS_H
 #define INTERCEPT_STREAM_STEPS_H
 
@@ -10,7 +10,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-/* Packed bytes on their way between a cargo and the stream buffer. */
+/* Packed bytes on their way between host data and the stream buffer. */
 struct host_copy {
     const struct host_data *host; /* null: `table` */
     struct host_data table;

@@ -1,4 +1,5 @@
 /* For a build without the headers of CUPTI or NVTX. */
+#include "common/absent.h"
 #include "common/log.h"
 #include "common/settings.h"
 #include "intercept/cuda/activity/activity.h"
@@ -11,18 +12,10 @@ void activity_start(void)
     }
 }
 
-void activity_finish(void)
-{
-}
-
-bool activity_program_is_busy(struct gpu_context *context)
-{
-    (void)context;
-    return false;
-}
-
 uint64_t activity_number_of_stream(struct gpu_context *context, void *stream, uint64_t otherwise)
 {
-    (void)context, (void)stream;
     return otherwise;
 }
+
+DOES_NOTHING(activity_finish(void))
+RETURNS_ZERO(bool, activity_program_is_busy(struct gpu_context *context))

@@ -33,11 +33,11 @@ static void *open_either(const char *folder, int flags)
 
 static void *open_in_toolkit(const char *toolkit)
 {
-    static const char *const local_ranks[] = {"lib64", "extras/CUPTI/lib64", "lib"};
+    static const char *const subfolders[] = {"lib64", "extras/CUPTI/lib64", "lib"};
     void *library = NULL;
-    for (size_t i = 0; toolkit && *toolkit && !library && i < COUNT_OF(local_ranks); i++) {
+    for (size_t i = 0; toolkit && *toolkit && !library && i < COUNT_OF(subfolders); i++) {
         char folder[PATH_MAX];
-        format_path(folder, "%s/%s", toolkit, local_ranks[i]);
+        format_path(folder, "%s/%s", toolkit, subfolders[i]);
         library = open_either(folder, 0);
     }
     return library;

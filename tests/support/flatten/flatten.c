@@ -106,11 +106,11 @@ CASE(absolute_addresses_and_signature)
 {
     static double number = 1.5;
     static short small[3] = {1, 2, 3};
-    MPI_Aint local_ranks[2];
-    MPI_Get_address(small, &local_ranks[0]);
-    MPI_Get_address(&number, &local_ranks[1]);
+    MPI_Aint displacements[2];
+    MPI_Get_address(small, &displacements[0]);
+    MPI_Get_address(&number, &displacements[1]);
     MPI_Datatype type;
-    MPI_Type_create_struct(2, (int[]){3, 1}, local_ranks, (MPI_Datatype[]){MPI_SHORT, MPI_DOUBLE},
+    MPI_Type_create_struct(2, (int[]){3, 1}, displacements, (MPI_Datatype[]){MPI_SHORT, MPI_DOUBLE},
                            &type);
     struct datatype *held = hold(committed(type));
     CHECK(held->element == MPI_DATATYPE_NULL && !held->predefined);

@@ -70,7 +70,7 @@ static void draw_subarray(struct random *random, MPI_Datatype old, int order, MP
 static void draw_struct(struct random *random, MPI_Datatype old, int count, MPI_Datatype *type)
 {
     struct numbers lengths = draw_numbers(random, 0, 3, 1);
-    struct numbers local_ranks = draw_numbers(random, -40, 40, 1);
+    struct numbers displacements = draw_numbers(random, -40, 40, 1);
     MPI_Datatype members[BLOCKS] = {old, MPI_LONG_DOUBLE_INT, old, MPI_2INT};
 #ifndef OPEN_MPI
     if (size_of(old) == 0) { /* MPICH 4.0 divides by zero when it packs an empty member */
@@ -78,7 +78,7 @@ static void draw_struct(struct random *random, MPI_Datatype old, int count, MPI_
     }
 #endif
     MPI_Type_create_f90_real(6, 30, &members[4]);
-#define STRUCT(ints, aints) (count, lengths.ints, local_ranks.aints, members, type)
+#define STRUCT(ints, aints) (count, lengths.ints, displacements.aints, members, type)
     EITHER(random, MPI_Type_create_struct, STRUCT);
 }
 
@@ -89,19 +89,19 @@ static MPI_Datatype draw_around(struct random *random, MPI_Datatype old)
     int order = random_one_in(random, 2) ? MPI_ORDER_C : MPI_ORDER_FORTRAN;
     struct numbers lengths = draw_numbers(random, random_one_in(random, 3) ? 0 : 1, 3, 1);
     /* Even, since Open MPI takes a stride of -1 bytes to mean the extent. */
-    struct numbers local_ranks = draw_numbers(random, -4, 6, 2);
+    struct numbers displacements = draw_numbers(random, -4, 6, 2);
     int length = lengths.small[0];
-    int extent = local_ranks.small[1];
+    int extent = displacements.small[1];
 #ifndef OPEN_MPI
     extent = extent > 0 ? extent : 1 - extent; /* MPICH 4.0 packs others wrongly, or crashes */
 #endif
 #define ROW(ints, aints) (count, old, &type)
-#define STRIDED(ints, aints) (count, length, local_ranks.small[0], old, &type)
-#define INDEXED(ints, aints) (count, lengths.ints, local_ranks.ints, old, &type)
-#define HINDEXED(ints, aints) (count, lengths.ints, local_ranks.aints, old, &type)
-#define BLOCK(ints, aints) (count, length, local_ranks.ints, old, &type)
-#define HBLOCK(ints, aints) (count, length, local_ranks.aints, old, &type)
-#define RESIZED(ints, aints) (old, local_ranks.small[0], extent, &type)
+#define STRIDED(ints, aints) (count, length, displacements.small[0], old, &type)
+#define INDEXED(ints, aints) (count, lengths.ints, displacements.ints, old, &type)
+#define HINDEXED(ints, aints) (count, lengths.ints, displacements.aints, old, &type)
+#define BLOCK(ints, aints) (count, length, displacements.ints, old, &type)
+#define HBLOCK(ints, aints) (count, length, displacements.aints, old, &type)
+#define RESIZED(ints, aints) (old, displacements.small[0], extent, &type)
     /* Open MPI makes no darray of an empty type. */
     switch (random_between(random, 0, size_of(old) ? 11 : 9)) {
     case 0:

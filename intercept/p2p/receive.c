@@ -8,6 +8,7 @@
 #include "intercept/core/truncation.h"
 #include "intercept/node/imports.h"
 #include "intercept/p2p/cost.h"
+#include "trace/recorder.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -18,7 +19,8 @@
 
 enum {
     UNTOUCHED = 0xa7,
-    LONG_TYPE_UNIT = 1 << 30
+    LONG_TYPE_UNIT = 1 << 30,
+    GATHERINGS_PER_TURN = 4
 };
 
 /* Those that are awaited, and then the oldest. */
@@ -309,17 +311,24 @@ static bool has_work(void)
            ((imports_have_begun && open_on_gpu > 0) || (awaited_count > 1 && node.accepts));
 }
 
+struct arrivals {
+    int ready;
+    int missing;     /* of those that the program is asking about */
+    bool takes_turn; /* fetching them makes the GPU switch between ranks */
+};
+
 /* Under the lock: counts what may be fetched now and, given a batch, fetches it. The search ends
  * once it has met every rendezvous and all that are awaited, however many receives are open. */
-static int find_ready(struct batch *batch)
+static struct arrivals find_ready(struct batch *batch)
 {
     int awaited = awaited_count;
     int coming = node.control->rendezvous_coming;
-    int ready = 0;
+    struct arrivals found = {0};
     struct receive *fetched = NULL;
     for (struct receive *at = TAILQ_FIRST(&open_receives);
          at != NULL && (awaited > 0 || coming > 0); at = TAILQ_NEXT(at, link)) {
         awaited -= at->is_awaited;
+        found.missing += at->is_awaited && !at->is_fetched;
         if (at->is_fetched || !region_is_on_gpu(at->to) || !peek(at)) {
             continue;
         }
@@ -328,7 +337,9 @@ static int find_ready(struct batch *batch)
         if (!(is_rendezvous || at->is_awaited) || !get_is_ready(&at->get)) {
             continue;
         }
-        ready++;
+        found.ready++;
+        found.missing -= at->is_awaited;
+        found.takes_turn |= at->get.slot->timed_as == TURN_LATENCY;
         if (batch != NULL && get_claim_now(&at->get)) {
             start_get(at, at->to.slice.bytes, batch);
             at->is_fetched = true;
@@ -340,21 +351,27 @@ static int find_ready(struct batch *batch)
     for (; fetched != NULL; fetched = fetched->next_fetched) {
         fetched->has_failed = !is_sound;
     }
-    return ready;
+    return found;
 }
 
 /* While more keep coming, they are left to gather: one launch, and one turn on the GPU, serves all.
- */
+ * A second turn costs so much that the missing ones are given a fraction of that time to come. */
 static void advance(void)
 {
     static int ready_before;
+    static uint64_t due;
     layer_lock(&lock);
-    int ready = find_ready(NULL);
-    if (ready > 0 && ready <= ready_before) {
+    struct arrivals found = find_ready(NULL);
+    bool waits = found.takes_turn && found.missing > 0;
+    uint64_t now = waits ? trace_clock() : 0;
+    if (found.ready > ready_before) {
+        due = waits ? now + rate_of(&node.control->rates, TURN_LATENCY, now) / GATHERINGS_PER_TURN
+                    : 0;
+    } else if (found.ready > 0 && (!waits || now >= due)) {
         find_ready(&(struct batch){0});
-        ready = 0;
+        found.ready = 0;
     }
-    ready_before = ready;
+    ready_before = found.ready;
     layer_unlock(&lock);
 }
 

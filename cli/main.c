@@ -61,7 +61,7 @@ int main(int argc, char **argv)
         return EXIT_USAGE;
     }
     int status = dispatch(argv + 1);
-    if (fflush(stdout) != 0) {
+    if (fflush(stdout) != 0 || ferror(stdout)) {
         log_error("cannot write the output: %s", strerror(errno));
         return EXIT_FAILURE;
     }

@@ -178,9 +178,11 @@ static int raise_own_errors(struct claim *claim, int error, bool copies_failed)
     }
     const struct comm *comm = failed->operation->comm;
     return truncation_raise(comm != NULL ? comm->handle : MPI_COMM_NULL,
-                            many                         ? TRUNCATED_IN_STATUS
-                            : completion->keeps_requests ? TRUNCATED_IN_GET_STATUS
-                                                         : TRUNCATED_IN_COMPLETION);
+                            many                             ? TRUNCATED_IN_STATUS
+                            : completion->keeps_requests     ? TRUNCATED_IN_GET_STATUS
+                            : completion->wanted == WANT_ANY ? TRUNCATED_IN_ANY
+                            : failed->operation->persistent  ? TRUNCATED_IN_RECEIVE
+                                                             : TRUNCATED_IN_COMPLETION);
 }
 
 int claim_conclude(struct claim *claim, int error)

@@ -18,7 +18,9 @@ static bool found_nothing(const struct completion_call *completion)
 
 static int invoke(struct completion_call *completion)
 {
-    int error = progress_has_tasks() ? invoke_polling(completion) : call_invoke(&completion->call);
+    int error = !progress_has_tasks() ? call_invoke(&completion->call)
+                : completion->wanted == WANT_ALL && !completion->polls ? waitall_polling(completion)
+                                                                       : invoke_polling(completion);
     completion->call.found_nothing = error == MPI_SUCCESS && found_nothing(completion);
     return error;
 }
@@ -92,23 +94,6 @@ static bool note_interest(const struct claim *claim)
     return has_substitutes;
 }
 
-/* MPICH's MPI_Testall fails on partitioned requests and persistent collectives. So a wait for all
- * that has one has the protocols end their parts first, and then needs no test. */
-static void do_without_testall(const struct claim *claim)
-{
-    bool has_one = false;
-    for (int i = 0; i < claim->count && !has_one; i++) {
-        const struct operation *operation = claim->operations[i];
-        has_one = operation != NULL && operation->persistent && !operation->trusts_status;
-    }
-    for (int i = 0; i < claim->count && has_one; i++) {
-        if (claim->operations[i] != NULL) {
-            operation_note_interest(claim->operations[i], INTEREST_BLOCKS);
-        }
-    }
-    claim->completion->must_not_test = has_one;
-}
-
 static int complete_claimed(struct claim *claim)
 {
     struct completion_call *completion = claim->completion;
@@ -124,9 +109,7 @@ static int complete_claimed(struct claim *claim)
         (claim->substituted = malloc((size_t)claim->count * sizeof(MPI_Request))) == NULL) {
         return call_fail(call, error_out_of_memory());
     }
-    if (progress_has_tasks() && completion->wanted == WANT_ALL && !completion->polls) {
-        do_without_testall(claim);
-    }
+
     int error;
     if (completion->wanted == WANT_ALL && waitall_try(claim, &error)) {
         return claim_conclude(claim, error);

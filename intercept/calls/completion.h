@@ -15,7 +15,7 @@ struct completion_call {
     struct call call;
     enum wanted wanted;
     bool polls;
-    bool must_not_test; /* a wait that has to go to the MPI as one */
+
     int count;
     /* The forms of Request_get_status leave the handles alone. */
     bool keeps_requests;

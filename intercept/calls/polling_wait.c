@@ -22,9 +22,7 @@ static int test(struct completion_call *wait, int *is_over)
                        *wait->indices == MPI_UNDEFINED;
         return is_idle ? call_invoke(&wait->call) : error;
     }
-    if (wait->wanted == WANT_ALL) {
-        return pmpi.Testall(wait->count, requests, is_over, status);
-    }
+
     *wait->done_count = MPI_UNDEFINED; /* MPICH 5 can report success after an error */
     int error = pmpi.Testsome(wait->count, requests, wait->done_count, wait->indices, status);
     *is_over = *wait->done_count != 0;
@@ -33,8 +31,8 @@ static int test(struct completion_call *wait, int *is_over)
 
 int invoke_polling(struct completion_call *completion)
 {
-    bool can_be_tested = !completion->polls && !completion->must_not_test &&
-                         (completion->wanted != WANT_SOME || completion->done_count != NULL);
+    bool can_be_tested =
+        !completion->polls && (completion->wanted != WANT_SOME || completion->done_count != NULL);
     for (unsigned rounds = 0; progress_has_work(); rounds++) {
         if (!can_be_tested) {
             progress_poll();

@@ -4,7 +4,7 @@
 
 #include "intercept/calls/completion.h"
 
-/* In place of call_invoke. */
+/* In place of call_invoke, for all but MPI_Waitall. */
 int invoke_polling(struct completion_call *completion);
 
 /* The same for an MPI_Waitsome of the layer's own making. */

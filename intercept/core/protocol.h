@@ -44,9 +44,9 @@ struct side {
 /* How much the program wants an operation to end. */
 enum interest {
     INTEREST_NONE,
-    INTEREST_ASKS,   /* a wait or a test for it is under way */
-    INTEREST_BLOCKS, /* the protocol is to end its part before it returns */
-    INTEREST_FREED   /* the program has freed the request, and counts on it to end by itself */
+    INTEREST_ASKS, /* a wait or a test for it is under way */
+
+    INTEREST_FREED /* the program has freed the request, and counts on it to end by itself */
 };
 
 struct protocol {

@@ -37,11 +37,12 @@ int truncation_raise(MPI_Comm comm, enum truncation_report report)
         return MPI_SUCCESS;
     }
     int error = report == TRUNCATED_IN_STATUS ? MPI_ERR_IN_STATUS : MPI_ERR_TRUNCATE;
-    struct call owner = {.comm = quirks.completions_raise_on_world && report != TRUNCATED_IN_RECEIVE
-                                     ? MPI_COMM_NULL
-                                     : comm,
-                         .win = MPI_WIN_NULL,
-                         .file = MPI_FILE_NULL};
+    if (quirks.completions_raise_on_world && report != TRUNCATED_IN_RECEIVE) {
+        comm = MPI_COMM_NULL;
+    } else if (quirks.lists_raise_on_self && report >= TRUNCATED_IN_ANY) {
+        comm = MPI_COMM_SELF;
+    }
+    struct call owner = {.comm = comm, .win = MPI_WIN_NULL, .file = MPI_FILE_NULL};
     call_fail(&owner, quirks.handlers_get_own_error ? MPI_ERR_TRUNCATE : error);
     return error;
 }

@@ -18,6 +18,7 @@ struct quirks quirks_of(bool is_open_mpi, int version)
                                .ends_before_world_callbacks = true};
     }
     return (struct quirks){.completions_raise_on_world = version < 401,
+                           .lists_raise_on_self = version >= 401,
                            .handlers_change_errors = true,
                            .handled_errors_succeed = version >= 500,
                            .isendrecv_tells_no_status = true,

@@ -10,7 +10,8 @@ struct quirks {
     bool counts_whole_message;       /* in the status, and delivers what fits */
     bool get_status_hides_errors;    /* and leaves them to the wait */
     bool handlers_get_own_error;     /* and not MPI_ERR_IN_STATUS */
-    bool completions_raise_on_world; /* whatever the request's communicator */
+    bool completions_raise_on_world; /* all but a wait or test for one persistent request */
+    bool lists_raise_on_self;        /* all but a wait or test for one request */
     bool only_waits_tell_persistent; /* of their truncation: MPI_Waitany, and some MPI_Waitall */
 
     /* Errors. */

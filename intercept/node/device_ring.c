@@ -1,5 +1,6 @@
 #include "intercept/node/device_ring.h"
 
+#include "common/log.h"
 #include "intercept/cuda/allocation.h"
 #include "intercept/node/exports.h"
 
@@ -59,6 +60,8 @@ static const char *start_packing(struct slot_use *use, struct region *data)
 {
     struct gpu_allocation segment = segment_at(use->extent.segment, data->memory);
     if (segment.id == 0) {
+        LOG_WARNING_ONCE("the GPU has no memory to spare for the device ring, so messages that "
+                         "cannot be mapped pass through host memory");
         return "the GPU has no memory to spare for the ring";
     }
     struct region room = region_at(segment.start + use->extent.offset, data->slice.bytes,

@@ -89,7 +89,14 @@ static int match(struct call *call, const struct comm *comm, const int *found, M
         !find_slot(&get, comm, call->status)) {
         return error;
     }
-    if (get.has_lookalike) {
+    /* Receiving the message would end a synchronous send, so that is only for when another call may
+     * have matched the control message and not yet said so. */
+    bool is_in_doubt = get.has_lookalike && (matching_probes > 1 ||
+                                             receives_may_hold_control(comm, call->status, false));
+    if (get.has_lookalike && (get.slot->is_matched || get.slot->cookie != get.cookie)) {
+        return MPI_SUCCESS;
+    }
+    if (is_in_doubt) {
         if ((*early = malloc(sizeof **early)) == NULL) {
             return call_fail(call, error_out_of_memory());
         }

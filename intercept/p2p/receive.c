@@ -106,7 +106,7 @@ static void unlink_receive(struct receive *receive)
 static void note_interest(struct side *side, enum interest interest)
 {
     struct receive *receive = side->state;
-    bool is_awaited = interest == INTEREST_ASKS || interest == INTEREST_BLOCKS;
+    bool is_awaited = interest == INTEREST_ASKS;
     if (!receive->is_open || receive->is_awaited == is_awaited || !region_is_on_gpu(receive->to)) {
         return;
     }

@@ -203,11 +203,6 @@ void rendezvous_note_interest(struct side *side, enum interest interest)
     } else if (interest != INTEREST_NONE && send->deadline == 0) {
         send->deadline = trace_clock() + timeout_of(send);
     }
-    if (interest == INTEREST_BLOCKS) {
-        for (unsigned rounds = 0; advance(), !send->is_done; wait_a_little(&rounds)) {
-            progress_poll();
-        }
-    }
 }
 
 bool rendezvous_post(struct side *side, MPI_Request *request)
@@ -231,7 +226,10 @@ bool rendezvous_post(struct side *side, MPI_Request *request)
     if (has_request) {
         return true;
     }
-    rendezvous_note_interest(side, INTEREST_BLOCKS);
+    rendezvous_note_interest(side, INTEREST_ASKS);
+    for (unsigned rounds = 0; advance(), !send->is_done; wait_a_little(&rounds)) {
+        progress_poll();
+    }
     bool is_sound = !send->has_failed;
     side_release_protocol(side);
     return is_sound;

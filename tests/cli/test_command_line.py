@@ -171,6 +171,11 @@ def test_settings_shows_values_and_names_mistakes(build):
     assert build.mpiferry("settings", env={"MPIFERRY_SYNC": "all"}).returncode == 2
 
 
+def test_output_that_cannot_be_written_is_a_failure(build):
+    done = build.run("sh", "-c", '"$0" settings >/dev/full', build.path / "bin" / "mpiferry")
+    assert (done.returncode, "cannot write the output" in done.stderr) == (1, True)
+
+
 def test_docs_list_the_settings_as_the_table_does(build):
     shown = build.mpiferry("settings").stdout
     table = re.findall(r"^(\w+)=(.*)\n +(?:-\w, )?(--[\w-]+).*\n +(.*)", shown, re.MULTILINE)

@@ -19,11 +19,16 @@ TINY_RINGS = ["--pinned-limit", "1M", "--device-limit", "8M"]
 SMALLER = "--large=300000"  # enough for a rendezvous where ranks do not take turns on a GPU
 
 LOOKALIKES = [
+    "a_matching_probe_ends_no_synchronous_send",
     "every_length_before_between_and_after_control_messages",
     "lookalikes_and_control_messages_are_started_together",
 ]
 FORMS = ["persistent_requests_keep_their_order", "sendrecv_and_replace_receive_control_messages"]
-WAITS = ["waitany_of_nothing_gives_an_empty_status", "waits_tell_of_a_truncated_persistent_receive"]
+WAITS = [
+    "waitall_takes_file_requests_and_generalised_ones",
+    "waitany_of_nothing_gives_an_empty_status",
+    "waits_tell_of_a_truncated_persistent_receive",
+]
 WITHDRAWALS = [
     "the_receiver_sits_in_another_call",
     "the_receiver_is_late",
@@ -67,6 +72,14 @@ def test_random_traffic(job, mps, flags):
 def test_random_traffic_in_threads(job, mps):
     result = run(job, mps, "random_traffic", "--threads=3", "--rounds=12", "--seed=6")
     assert paths_of(result) >= ALL_THREE
+
+
+@pytest.mark.smoke
+def test_a_truncation_reaches_the_handler_that_the_mpi_would_call(job):
+    case = "a_truncation_reaches_the_handler_that_the_mpi_would_call"
+    result = job.run("short_cuts", case, flags=["--record", "off"], env=ON)
+    assert f"ok {case}" in result.rank_stdout[0]
+    assert "shared" in paths_counted(result)
 
 
 @pytest.mark.smoke
@@ -147,7 +160,8 @@ def test_buffered_messages_stop_at_the_limit(any_job):
 
 @pytest.mark.alone
 def test_a_full_gpu_gets_no_ring(any_job):
-    assert paths_of(run(any_job, {}, "the_gpu_is_full")) & {"shared", "ring"} == {"shared"}
+    result = run(any_job, {}, "the_gpu_is_full", warns="no memory to spare for the device ring")
+    assert paths_of(result) & {"shared", "ring"} == {"shared"}
 
 
 @pytest.mark.alone

@@ -222,3 +222,38 @@ CASE(a_truncated_message_is_no_control_message)
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
     arenas_free();
 }
+
+/* A synchronous send ends only once its receive has begun, for a control message and a lookalike
+ * alike. */
+CASE(a_matching_probe_ends_no_synchronous_send)
+{
+    enum {
+        COUNT = 1 + LONGEST / 2
+    };
+    arenas_make();
+    struct trial *trial = trial_new();
+    MPI_Request sends[COUNT];
+    MPI_Message messages[COUNT];
+    for (int i = 0; i < COUNT; i++) {
+        add_with_room(trial, i == 0 ? DEVICE : HOST, i == 0 ? ROOM : 2 * i - 1, ROOM);
+        MPI_Issend(TO_NEXT(trial->out[i], trial->tag), &sends[i]);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    for (int i = 0; i < COUNT; i++) {
+        MPI_Status status;
+        int count;
+        MPI_Mprobe(previous_rank, trial->tag, MPI_COMM_WORLD, &messages[i], &status);
+        MPI_Get_count(&status, MPI_BYTE, &count);
+        CHECK_EQUAL(count, trial->out[i].bytes);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    int index, has_ended;
+    MPI_Testany(COUNT, sends, &index, &has_ended, MPI_STATUS_IGNORE);
+    CHECK(!has_ended);
+    MPI_Barrier(MPI_COMM_WORLD);
+    for (int i = 0; i < COUNT; i++) {
+        MPI_Mrecv(OPERAND(trial->in[i]), &messages[i], MPI_STATUS_IGNORE);
+    }
+    MPI_Waitall(COUNT, sends, MPI_STATUSES_IGNORE);
+    arenas_free();
+}

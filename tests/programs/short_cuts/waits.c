@@ -67,6 +67,134 @@ CASE(waitall_takes_partitions_and_persistent_collectives)
 }
 #endif
 
+static int queries;
+
+static int count_query(void *state, MPI_Status *status)
+{
+    (void)state;
+    queries++;
+    MPI_Status_set_cancelled(status, 0);
+    return MPI_Status_set_elements(status, MPI_BYTE, 7);
+}
+
+static int free_nothing(void *state)
+{
+    (void)state;
+    return MPI_SUCCESS;
+}
+
+static int cancel_nothing(void *state, int is_complete)
+{
+    (void)state, (void)is_complete;
+    return MPI_SUCCESS;
+}
+
+/* MPICH's MPI_Testall completes a file's request twice, and queries a generalised one each time. */
+CASE(waitall_takes_file_requests_and_generalised_ones)
+{
+    struct ends ends = ends_new();
+    struct buffer idle = buffer_new(DEVICE, OPEN, 3);
+    MPI_Request open[OPEN];
+    MPI_File file;
+    MPI_File_open(MPI_COMM_WORLD, "waits.dat",
+                  MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL, &file);
+    warm_up(ends);
+    open_receives(idle, open);
+    for (int round = 0; round < SAMPLE_COUNT; round++) {
+        struct piece out = sample_in(ends.out, round), in = sample_in(ends.in, round);
+        MPI_Request requests[5] = {[4] = MPI_REQUEST_NULL};
+        MPI_Status statuses[5] = {[4].MPI_TAG = UNWRITTEN};
+        int count;
+        queries = 0;
+        piece_fill(out, round);
+        MPI_File_iwrite_at(file, world_rank * (MPI_Offset)sizeof round, &round, 1, MPI_INT,
+                           &requests[0]);
+        MPI_Grequest_start(count_query, free_nothing, cancel_nothing, NULL, &requests[1]);
+        MPI_Grequest_complete(requests[1]);
+        usleep(world_rank * 1000);
+        MPI_Irecv(FROM_PREVIOUS(in, 0), &requests[2]);
+        MPI_Isend(TO_NEXT(out, 0), &requests[3]);
+        MPI_Waitall(COUNT_OF(requests), requests, statuses);
+        CHECK_EQUAL(queries, 1);
+        MPI_Get_count(&statuses[1], MPI_BYTE, &count);
+        CHECK_EQUAL(count, 7);
+        CHECK_EQUAL(statuses[2].MPI_SOURCE, previous_rank);
+        CHECK_EQUAL(statuses[4].MPI_TAG, MPI_ANY_TAG);
+        piece_check(in, in.bytes, round);
+    }
+    close_receives(open);
+    MPI_File_close(&file);
+    CHECK_AND_FREE(idle);
+    ends_free(ends);
+}
+
+static MPI_Comm blamed;
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): MPI's prototype */
+static void note_blamed(MPI_Comm *comm, int *code, ...)
+{
+    (void)code;
+    blamed = *comm;
+}
+
+static MPI_Comm blamed_for_truncating(struct buffer out, MPI_Comm comm, int form, bool persistent)
+{
+    char in[500];
+    MPI_Request request, send;
+    MPI_Status status;
+    int index, done = 0;
+    blamed = MPI_COMM_NULL;
+    (persistent ? MPI_Recv_init : MPI_Irecv)(in, sizeof in, MPI_BYTE, previous_rank, 0, comm,
+                                             &request);
+    if (persistent) {
+        MPI_Start(&request);
+    }
+    MPI_Isend(out.data, 2 * sizeof in, MPI_BYTE, next_rank, 0, comm, &send);
+    while (form == 0 && !done && blamed == MPI_COMM_NULL) {
+        MPI_Test(&request, &done, &status);
+    }
+    if (form == 1) {
+        MPI_Wait(&request, &status);
+    } else if (form == 2) {
+        MPI_Waitany(1, &request, &index, &status);
+    } else if (form == 3) {
+        MPI_Waitsome(1, &request, &done, &index, &status);
+    }
+    MPI_Wait(&send, MPI_STATUS_IGNORE);
+    if (request != MPI_REQUEST_NULL) {
+        MPI_Request_free(&request);
+    }
+    return blamed;
+}
+
+/* MPICH's choice depends on its version, the call and the kind of request. */
+CASE(a_truncation_reaches_the_handler_that_the_mpi_would_call)
+{
+    struct ends ends = ends_new();
+    struct buffer host = buffer_new(HOST, 1000, 3);
+    MPI_Comm comms[] = {MPI_COMM_WORLD, MPI_COMM_SELF, MPI_COMM_NULL};
+    MPI_Errhandler handler;
+    warm_up(ends);
+    MPI_Comm_dup(MPI_COMM_WORLD, &comms[2]);
+    MPI_Comm_create_errhandler(note_blamed, &handler);
+    for (int i = 0; i < COUNT_OF(comms); i++) {
+        MPI_Comm_set_errhandler(comms[i], handler);
+    }
+    for (int round = 0; round < 8; round++) {
+        check_note("round %d", round);
+        MPI_Comm by_mpi = blamed_for_truncating(host, comms[2], round / 2, round % 2);
+        CHECK(by_mpi != MPI_COMM_NULL);
+        CHECK(blamed_for_truncating(ends.out, comms[2], round / 2, round % 2) == by_mpi);
+    }
+    for (int i = 0; i < COUNT_OF(comms); i++) {
+        MPI_Comm_set_errhandler(comms[i], MPI_ERRORS_ARE_FATAL);
+    }
+    MPI_Errhandler_free(&handler);
+    MPI_Comm_free(&comms[2]);
+    buffer_free(host);
+    ends_free(ends);
+}
+
 CASE(waitany_of_nothing_gives_an_empty_status)
 {
     struct ends ends = ends_new();

@@ -82,27 +82,26 @@ static atomic_bool loads_kernels;
 
 static void *interposer_of(void *function);
 
-/* Waits while memory that has been freed on this node is still mapped. False if none was. */
-static bool await_releases(bool is_needed, uint64_t timeout_ms)
+/* Waits while memory that has been freed on this node is still mapped. */
+static void await_releases(bool is_needed, uint64_t timeout_ms)
 {
     const struct gpu_free_watcher *node = watcher;
     if (!driver_is_loaded()) {
-        return false;
+        return;
     }
     if (node != NULL && timeout_ms == RELEASE_TIMEOUT_MS) {
         node->note_free(); /* for what was freed in a stream's order */
     }
-    bool has_waited = false;
-    while (node != NULL && node->is_releasing(is_needed && !has_waited, timeout_ms * NS_PER_MS)) {
-        has_waited = true;
+    while (node != NULL && node->is_releasing(is_needed, timeout_ms * NS_PER_MS)) {
+        is_needed = false;
         usleep(100);
         release_try();
     }
     if (timeout_ms < RELEASE_TIMEOUT_MS) {
         release_try();
-        return has_waited;
+    } else {
+        release_await_own();
     }
-    return release_await_own() || has_waited;
 }
 
 void interpose_await_unmapping(void)
@@ -210,6 +209,8 @@ static inline void end_call(enum kind kind, const struct before *before, CUresul
         uintptr_t h, uintptr_t i, uintptr_t j, uintptr_t k
 #define ARGUMENTS a, b, c, d, e, f, g, h, i, j, k
 
+/* A failed allocation is made again even if there was nothing to wait for: another thread may just
+ * have released the memory. */
 #define DEFINE_INTERPOSER(kind, name)                                                              \
     static void *original_##name;                                                                  \
     static CUresult on_##name(PARAMETERS)                                                          \
@@ -218,8 +219,11 @@ static inline void end_call(enum kind kind, const struct before *before, CUresul
         struct before before = begin_call(kind, a, b);                                             \
         CUresult result = original(ARGUMENTS);                                                     \
         if ((kind) == ALLOCATES && result == CUDA_ERROR_OUT_OF_MEMORY &&                           \
-            await_releases(true, RELEASE_TIMEOUT_MS)) {                                            \
+            (watcher != NULL || release_has_begun)) {                                              \
+            await_releases(true, RELEASE_TIMEOUT_MS);                                              \
+            driver_call_depth++;                                                                   \
             result = original(ARGUMENTS);                                                          \
+            driver_call_depth--;                                                                   \
         }                                                                                          \
         end_call(kind, &before, result, a, b);                                                     \
         return result;                                                                             \

@@ -20,6 +20,8 @@ struct release {
     struct release *next;
 };
 
+atomic_bool release_has_begun;
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards all below */
 static _Atomic(struct release *) pending;
 static bool has_thread;
@@ -80,13 +82,11 @@ void release_try(void)
     }
 }
 
-bool release_await_own(void)
+void release_await_own(void)
 {
-    bool had_any = pending != NULL;
     for (int i = 0; release_try(), pending != NULL && i < RELEASE_TIMEOUT_MS / 2; i++) {
         usleep(FIRST_PAUSE_US);
     }
-    return had_any;
 }
 
 static void *keep_trying(void *unused)
@@ -133,6 +133,7 @@ static void release_later(struct gpu_mapping *mapping, struct release wanted)
     struct release *release = wanted.mapping.address != NULL ? malloc(sizeof *release) : NULL;
     if (release != NULL) {
         pthread_mutex_lock(&lock);
+        release_has_begun = true;
         *release = wanted;
         release->next = pending;
         pending = release;

@@ -3,11 +3,14 @@
 A job is dear on a real GPU, so each runs many cases. There MPS is as the host has it.
 """
 
+import os
 import re
+import stat
+from pathlib import Path
 from typing import Any
 
 import pytest
-from harness import Job, Result, Variables, Word
+from harness import Job, Result, Variables, Word, wait_until
 from staging_jobs import paths_of, run_verified, run_with_reports
 
 pytestmark = pytest.mark.cuda
@@ -224,3 +227,18 @@ def test_messages_pass_a_kernel_that_fills_the_gpu(any_job, mps):
     result = run(any_job, mps, "a_kernel_fills_the_gpu_until_messages_have_passed")
     assert paths_of(result) >= ALL_THREE
     assert "kernels left no room on a GPU" in result.stderr
+
+
+def test_shared_memory_is_the_users_alone_and_has_no_name(any_job):
+    """Memory without a name goes with its last process, however that ends."""
+    program = any_job.build.path / "bench" / any_job.mpi / "exchange"
+    arguments = ["latency:4096", "--milliseconds=60000"]
+    running = any_job.start(program, *arguments, flags=["--record", "off"], env=ON)
+
+    def files() -> list[Path]:
+        links = Path("/proc", str(running.pid(0)), "fd").iterdir()
+        return [link for link in links if "memfd:mpiferry" in os.path.realpath(link)]
+
+    wait_until(lambda: len(files()) == 2, "rank 0 to open its peer's control segment")
+    assert {(stat.S_IMODE(f.stat().st_mode), f.stat().st_nlink) for f in files()} == {(0o600, 0)}
+    running.kill()

@@ -45,11 +45,11 @@ static bool is_some_size(const struct round *round, int size)
 }
 
 /* Open MPI reads a probed message after it has let go of it. If another thread receives it
- * meanwhile, the status is that of whatever has arrived next. */
+ * meanwhile, the status is that of whatever has arrived next, or half of that. */
 static bool is_trustworthy(const MPI_Status *status, int tag)
 {
 #ifdef OPEN_MPI
-    return status->MPI_TAG == tag;
+    return status->MPI_TAG == tag && bytes_in(status) != MPI_UNDEFINED;
 #else
     CHECK_EQUAL(status->MPI_TAG, tag);
     return true;

@@ -4,6 +4,7 @@
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): a declarator is no expression */
 /* Defines a function that does nothing, and returns zeros if it returns anything. */
 #define RETURNS_ZERO(type, declarator)                                                             \
     type declarator                                                                                \
@@ -14,5 +15,6 @@
     void declarator                                                                                \
     {                                                                                              \
     }
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #endif

@@ -124,8 +124,7 @@ static bool take_buffers(struct exchange *exchange, const struct plan *plan)
         exchange->from = exchange->to;
         return true;
     }
-    return plan->send.bytes_read == sent && !plan->is_aliased &&
-           plan->send.operand->buffer != plan->receive.operand->buffer &&
+    return plan->send.bytes_read == sent && !exchange->is_doubtful &&
            hold_buffer(&exchange->from, &exchange->held[0], &plan->send, sent);
 }
 

@@ -25,8 +25,9 @@ bool rows_flush(struct lane *lane)
         total += lane->rows.rows[i].bytes;
         longest = larger(longest, lane->rows.rows[i].bytes);
     }
-    unsigned blocks =
-        (unsigned)smaller((longest + BYTES_PER_BLOCK - 1) / BYTES_PER_BLOCK, MOST_BLOCKS);
+    /* Every block makes two atomic operations on one word, so all rows together have few. */
+    unsigned blocks = (unsigned)smaller((longest + BYTES_PER_BLOCK - 1) / BYTES_PER_BLOCK,
+                                        MOST_BLOCKS * longest / larger(total, 1));
     if (!lane_begin(lane, ENGINE_COMPUTE) ||
         !launch_start(lane, lane->context->kernels.copy_rows, blocks, count, ROWS_BLOCK_THREADS,
                       &lane->rows.control)) {

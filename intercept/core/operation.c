@@ -309,7 +309,8 @@ int operation_end(struct operation *operation, const struct call *call, MPI_Stat
     }
     if (settings.log == LOG_PROTOCOLS && operation->message.envelope != 0 && outcome.happened &&
         outcome.status != NULL && operation_receive_path(operation) != PATH_NONE) {
-        protocol_log_receive(status->MPI_SOURCE, outcome.bytes, operation_receive_path(operation));
+        protocol_log_receive(outcome.status->MPI_SOURCE, outcome.bytes,
+                             operation_receive_path(operation));
     }
     operation->active = false;
     if (operation->on_end != NULL) {

@@ -31,6 +31,15 @@ uint64_t bytes_counted(uint64_t length, uint64_t room)
     return quirks.counts_whole_message ? length : bytes_delivered(length, room);
 }
 
+static bool self_has_handler(void)
+{
+    MPI_Errhandler handler;
+    pmpi.Comm_get_errhandler(MPI_COMM_SELF, &handler);
+    bool is_default = handler == MPI_ERRORS_ARE_FATAL;
+    pmpi.Errhandler_free(&handler);
+    return !is_default;
+}
+
 int truncation_raise(MPI_Comm comm, enum truncation_report report)
 {
     if (quirks.get_status_hides_errors && report == TRUNCATED_IN_GET_STATUS) {
@@ -40,7 +49,7 @@ int truncation_raise(MPI_Comm comm, enum truncation_report report)
     if (quirks.completions_raise_on_world && report != TRUNCATED_IN_RECEIVE) {
         comm = MPI_COMM_NULL;
     } else if (quirks.lists_raise_on_self && report >= TRUNCATED_IN_ANY) {
-        comm = MPI_COMM_SELF;
+        comm = self_has_handler() ? MPI_COMM_SELF : MPI_COMM_NULL;
     }
     struct call owner = {.comm = comm, .win = MPI_WIN_NULL, .file = MPI_FILE_NULL};
     call_fail(&owner, quirks.handlers_get_own_error ? MPI_ERR_TRUNCATE : error);

@@ -11,7 +11,7 @@ struct quirks {
     bool get_status_hides_errors;    /* and leaves them to the wait */
     bool handlers_get_own_error;     /* and not MPI_ERR_IN_STATUS */
     bool completions_raise_on_world; /* all but a wait or test for one persistent request */
-    bool lists_raise_on_self;        /* all but a wait or test for one request */
+    bool lists_raise_on_self;        /* if that has been given a handler, and else on the world */
     bool only_waits_tell_persistent; /* of their truncation: MPI_Waitany, and some MPI_Waitall */
 
     /* Errors. */

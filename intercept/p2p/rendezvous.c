@@ -255,7 +255,8 @@ static void abandon(struct send *send)
     }
     device_ring_wait();
     if (send->may_have_left) {
-        settle(send, send->deadline = AT_ONCE);
+        send->deadline = AT_ONCE;
+        settle(send, AT_ONCE);
     } else {
         slot_leave_ready(slot, SLOT_IDLE);
         slot->state = SLOT_IDLE;
@@ -284,7 +285,8 @@ void rendezvous_finish(void)
         pthread_mutex_lock(&sender_lock);
         device_ring_wait();
         for (struct send *send = first; send != NULL; send = send->next) {
-            are_settled &= settle(send, send->deadline = AT_ONCE);
+            send->deadline = AT_ONCE;
+            are_settled &= settle(send, AT_ONCE);
         }
         pthread_mutex_unlock(&sender_lock);
     }

@@ -51,7 +51,7 @@ def test_includes_follow_the_order(folder):
 
 
 def symbols_of(path: Path, which: str) -> list[str]:
-    command = ["nm", "--extern-only", "--just-symbols", which, path]
+    command = ["nm", "--extern-only", "--just-symbols", which, str(path)]
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
 
 

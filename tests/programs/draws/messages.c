@@ -276,8 +276,8 @@ static void exchange(struct message *out, struct message *in, bool replace, bool
         CALL(in->large, MPI_Isendrecv, out->address, out->count, out->type, out->peer, out->tag,
              ARGUMENTS(in), &request);
     }
-    /* MPICH 4.0 does not fill this status. */
-    in->has_status = !IS_MPICH_4_0;
+    /* MPICH leaves that of an earlier request in this status. */
+    in->has_status = !IS_MPICH;
     finish(way, &request, in);
 #else
     (void)way;

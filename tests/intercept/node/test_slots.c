@@ -42,7 +42,7 @@ static void receive_all(void)
 static uint64_t cookie_of(const struct slot_use *use)
 {
     uint64_t cookie;
-    CHECK(use != NULL);
+    EXPECT(use != NULL);
     memcpy(&cookie, use->control, sizeof cookie);
     return cookie;
 }

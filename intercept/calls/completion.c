@@ -18,9 +18,11 @@ static bool found_nothing(const struct completion_call *completion)
 
 static int invoke(struct completion_call *completion)
 {
+    bool avoids_testall =
+        completion->wanted == WANT_ALL && !completion->polls && !completion->has_only_messages;
     int error = !progress_has_tasks() ? call_invoke(&completion->call)
-                : completion->wanted == WANT_ALL && !completion->polls ? waitall_polling(completion)
-                                                                       : invoke_polling(completion);
+                : avoids_testall      ? waitall_polling(completion)
+                                      : invoke_polling(completion);
     completion->call.found_nothing = error == MPI_SUCCESS && found_nothing(completion);
     return error;
 }
@@ -84,8 +86,12 @@ static int invoke_with_substitutes(struct claim *claim)
 static bool note_interest(const struct claim *claim)
 {
     bool has_substitutes = false;
+    claim->completion->has_only_messages = true;
     for (int i = 0; i < claim->count; i++) {
         struct operation *operation = claim->operations[i];
+        claim->completion->has_only_messages &=
+            operation != NULL ? operation->trusts_status && operation->file == MPI_FILE_NULL
+                              : claim->completion->handles[i] == MPI_REQUEST_NULL;
         if (operation != NULL) {
             operation_note_interest(operation, INTEREST_ASKS);
             has_substitutes |= operation->substitute != MPI_REQUEST_NULL;

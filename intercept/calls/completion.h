@@ -15,6 +15,7 @@ struct completion_call {
     struct call call;
     enum wanted wanted;
     bool polls;
+    bool has_only_messages;
 
     int count;
     /* The forms of Request_get_status leave the handles alone. */

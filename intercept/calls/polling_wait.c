@@ -23,6 +23,9 @@ static int test(struct completion_call *wait, int *is_over)
         return is_idle ? call_invoke(&wait->call) : error;
     }
 
+    if (wait->wanted == WANT_ALL) {
+        return pmpi.Testall(wait->count, requests, is_over, status);
+    }
     *wait->done_count = MPI_UNDEFINED; /* MPICH 5 can report success after an error */
     int error = pmpi.Testsome(wait->count, requests, wait->done_count, wait->indices, status);
     *is_over = *wait->done_count != 0;

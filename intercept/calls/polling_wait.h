@@ -4,7 +4,7 @@
 
 #include "intercept/calls/completion.h"
 
-/* In place of call_invoke, for all but MPI_Waitall. */
+/* In place of call_invoke, for any call but an MPI_Waitall that has more than messages. */
 int invoke_polling(struct completion_call *completion);
 
 /* The same for an MPI_Waitsome of the layer's own making. */

@@ -2,6 +2,7 @@
 
 #include "intercept/calls/polling_wait.h"
 #include "intercept/core/progress.h"
+#include "intercept/mpi/quirks.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -40,7 +41,7 @@ static void let_go(struct arrivals *arrivals)
 }
 
 /* Without an error, the error field of a status is the program's. */
-static void take(struct arrivals *arrivals, int index, const MPI_Status *status, bool has_error)
+static void take(struct arrivals *arrivals, int index, MPI_Status *status, bool has_error)
 {
     arrivals->are_ended[index] = true;
     arrivals->handles[index] = arrivals->open[index];
@@ -51,8 +52,9 @@ static void take(struct arrivals *arrivals, int index, const MPI_Status *status,
     MPI_Status *given = &arrivals->given[index];
     int kept = given->MPI_ERROR;
     *given = *status;
-    given->MPI_ERROR = has_error ? status->MPI_ERROR : kept;
-    int error = has_error ? status->MPI_ERROR : MPI_SUCCESS;
+    int error = has_error || quirks.handled_errors_succeed ? status->MPI_ERROR : MPI_SUCCESS;
+    given->MPI_ERROR = has_error || error != MPI_SUCCESS ? error : kept;
+    status->MPI_ERROR = MPI_SUCCESS; /* for the next round */
     if (arrivals->claim != NULL && error_class_of(error) != MPI_ERR_PENDING) {
         claim_end(arrivals->claim, index, given, error);
     }

@@ -1,12 +1,12 @@
-/* An MPI_Waitall as rounds of MPI_Waitsome, so that the layer can work in between. It never polls
- * with MPI_Testall, which in MPICH fails on file requests, partitioned ones and persistent
- * collectives, and queries a complete generalised one again each time. */
+/* An MPI_Waitall as rounds of MPI_Waitsome, so that the layer can work in between. */
 #ifndef INTERCEPT_CALLS_WAITALL_H
 #define INTERCEPT_CALLS_WAITALL_H
 
 #include "intercept/calls/claim.h"
 
-/* In place of call_invoke: keeps the progress engine running. */
+/* As invoke_polling, without MPI_Testall. MPICH's fails on file requests, partitioned ones and
+ * persistent collectives, and queries a generalised one again each time. For messages it is still
+ * the better, since MPICH 5's MPI_Testsome does not say which persistent one has failed. */
 int waitall_polling(struct completion_call *completion);
 
 /* Makes the call and ends its requests, uploading each staged receive while the others still

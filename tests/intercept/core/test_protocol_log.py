@@ -87,7 +87,8 @@ def test_measured_rates_change_the_costs_and_not_the_data(job):
         flags = [*LOG, "--rates", rates]
         result = run_verified(job, "short_cuts", "ping_pong_of_each_size", flags=flags, env=MPS)
         assert paths_of(result) & {"mapped", "shared"}
-        return set(re.findall(r"(?:mapped|shared) \((\d+) us", " ".join(choices(result, "MPI_Send"))))
+        lines = " ".join(choices(result, "MPI_Send"))
+        return set(re.findall(r"(?:mapped|shared) \((\d+) us", lines))
 
     starting_costs = {"10", "14", "15", "16"}
     assert {"10", "14"} <= costs_of_small_sends("fixed") <= starting_costs

@@ -3,6 +3,7 @@
 A job is dear on a real GPU, so each runs many cases. There MPS is as the host has it.
 """
 
+import contextlib
 import os
 import re
 import stat
@@ -235,10 +236,14 @@ def test_shared_memory_is_the_users_alone_and_has_no_name(any_job):
     arguments = ["latency:4096", "--milliseconds=60000"]
     running = any_job.start(program, *arguments, flags=["--record", "off"], env=ON)
 
-    def files() -> list[Path]:
-        links = Path("/proc", str(running.pid(0)), "fd").iterdir()
-        return [link for link in links if "memfd:mpiferry" in os.path.realpath(link)]
+    def files() -> list[os.stat_result]:
+        found = []
+        for link in Path("/proc", str(running.pid(0)), "fd").iterdir():
+            with contextlib.suppress(FileNotFoundError):  # the rank closes other files meanwhile
+                if "memfd:mpiferry" in os.readlink(link):
+                    found.append(link.stat())
+        return found
 
     wait_until(lambda: len(files()) == 2, "rank 0 to open its peer's control segment")
-    assert {(stat.S_IMODE(f.stat().st_mode), f.stat().st_nlink) for f in files()} == {(0o600, 0)}
+    assert {(stat.S_IMODE(file.st_mode), file.st_nlink) for file in files()} == {(0o600, 0)}
     running.kill()

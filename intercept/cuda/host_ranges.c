@@ -12,6 +12,10 @@ struct range {
     uintptr_t end;
 };
 
+/* The C library's end of the heap. Under UCX, sbrk(0) is a system call that costs more than the
+ * question to the driver which it is to save. */
+extern void *__curbrk; /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
 static struct range static_data;
 static uintptr_t heap_start = UINTPTR_MAX; /* another library's constructor may call MPI first */
 static THREAD_LOCAL struct range stack;
@@ -72,5 +76,5 @@ bool is_in_host_range(const void *address)
 {
     uintptr_t at = (uintptr_t)address;
     return holds(static_data, at) || is_on_stack(at) ||
-           holds((struct range){heap_start, (uintptr_t)sbrk(0)}, at);
+           holds((struct range){heap_start, (uintptr_t)__curbrk}, at);
 }

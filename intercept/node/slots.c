@@ -15,19 +15,26 @@
 enum {
     BAR_LISTS = 1024,
     WORD_BITS = 64,
+    WORDS = (SLOT_COUNT + WORD_BITS - 1) / WORD_BITS,
     POSTING_TIMEOUT_NS = 1000 * 1000 * 1000
 };
 
 pthread_mutex_t sender_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static struct slot_use uses[SLOT_COUNT];
-static bool are_taken[SLOT_COUNT];
-static int taken_end;
+/* Sets of slots, so that a send costs the same however many others are open. */
+static uint64_t taken[WORDS];
+static _Atomic uint64_t let_go[WORDS]; /* taken, but no longer held */
 static uint64_t buffered;
 
 /* By receiver and tag, the slots whose length the program has used: its message may be waiting
  * still, ahead of the control message. */
-static _Atomic uint64_t barred[BAR_LISTS][(SLOT_COUNT + WORD_BITS - 1) / WORD_BITS];
+static _Atomic uint64_t barred[BAR_LISTS][WORDS];
+
+static uint64_t bit_of(int slot)
+{
+    return UINT64_C(1) << slot % WORD_BITS;
+}
 
 static _Atomic uint64_t *bar_word(const struct slot_envelope *envelope, int slot)
 {
@@ -37,8 +44,7 @@ static _Atomic uint64_t *bar_word(const struct slot_envelope *envelope, int slot
 
 static bool is_barred(const struct slot_envelope *envelope, int slot)
 {
-    return control_names_slot(envelope->bytes) &&
-           (*bar_word(envelope, slot) >> slot % WORD_BITS & 1);
+    return control_names_slot(envelope->bytes) && (*bar_word(envelope, slot) & bit_of(slot));
 }
 
 static uint64_t new_cookie(int slot)
@@ -76,20 +82,42 @@ bool slots_have_buffered_enough(void)
     return buffered >= settings.device_limit;
 }
 
+void slot_let_go(struct slot_use *use)
+{
+    atomic_store_explicit(&use->is_held, false, memory_order_release);
+    let_go[use->index / WORD_BITS] |= bit_of(use->index);
+}
+
 void slots_reclaim(void)
 {
-    int end = 0;
-    for (int i = 0; i < taken_end; i++) {
-        struct slot_use *use = &uses[i];
-        if (are_taken[i] && !use->is_held && use->slot->state == SLOT_IDLE) {
-            slot_give_room(use);
-            buffered -= use->buffered;
-            use->buffered = 0;
-            are_taken[i] = false;
+    for (int word = 0; word < WORDS; word++) {
+        uint64_t finished = 0;
+        for (uint64_t left = let_go[word]; left != 0; left &= left - 1) {
+            struct slot_use *use = &uses[word * WORD_BITS + __builtin_ctzll(left)];
+            if (use->slot->state == SLOT_IDLE) {
+                slot_give_room(use);
+                buffered -= use->buffered;
+                use->buffered = 0;
+                finished |= bit_of(use->index);
+            }
         }
-        end = are_taken[i] ? i + 1 : end;
+        if (finished != 0) {
+            let_go[word] &= ~finished;
+            taken[word] &= ~finished;
+        }
     }
-    taken_end = end;
+}
+
+/* The first slot from this one on that is not taken, or SLOT_COUNT or more. */
+static int next_free(int slot)
+{
+    for (; slot < SLOT_COUNT; slot += WORD_BITS - slot % WORD_BITS) {
+        uint64_t are_free = ~taken[slot / WORD_BITS] >> slot % WORD_BITS;
+        if (are_free != 0) {
+            return slot + __builtin_ctzll(are_free);
+        }
+    }
+    return slot;
 }
 
 /* Like slots_note_plain, it writes and then reads, so that one of the two sees the other. */
@@ -112,9 +140,9 @@ static bool write_slot(struct slot *slot, int index, const struct slot_envelope 
 
 struct slot_use *slot_take(const struct slot_envelope *envelope)
 {
-    for (int i = 0; i < SLOT_COUNT; i++) {
+    for (int i = next_free(0); i < SLOT_COUNT; i = next_free(i + 1)) {
         struct slot *slot = &node.control->slots[i];
-        if (are_taken[i] || is_barred(envelope, i) || !write_slot(slot, i, envelope)) {
+        if (is_barred(envelope, i) || !write_slot(slot, i, envelope)) {
             continue;
         }
         struct slot_use *use = &uses[i];
@@ -127,11 +155,10 @@ struct slot_use *slot_take(const struct slot_envelope *envelope)
         use->is_held = true;
         use->thread = pthread_self();
         memcpy(use->control, &(uint64_t){slot->cookie}, COOKIE_BYTES);
-        are_taken[i] = true;
-        taken_end = i < taken_end ? taken_end : i + 1;
+        taken[i / WORD_BITS] |= bit_of(i);
         return use;
     }
-    if (taken_end == 0) {
+    if (memcmp(taken, (uint64_t[WORDS]){0}, sizeof taken) == 0) {
         LOG_WARNING_ONCE("the program's own messages with tag %d have had every length of a "
                          "control message, so GPU messages with that tag take no short cut",
                          envelope->tag);
@@ -155,9 +182,10 @@ void slot_publish(struct slot_use *use, enum slot_state state, int place, uint64
 
 void slots_fail_unpacked(void)
 {
-    for (int i = 0; i < taken_end; i++) {
+    for (int i = 0; i < SLOT_COUNT; i++) {
         struct slot_use *use = &uses[i];
-        if (are_taken[i] && !use->slot->is_packed && slot_leave_ready(use->slot, SLOT_FAILED)) {
+        if ((taken[i / WORD_BITS] & bit_of(i)) && !use->slot->is_packed &&
+            slot_leave_ready(use->slot, SLOT_FAILED)) {
             use->has_lost_data = true;
         }
     }
@@ -180,7 +208,7 @@ void slots_note_plain(const struct slot_envelope *envelope)
     if (index < 0) {
         return;
     }
-    atomic_fetch_or(bar_word(envelope, index), UINT64_C(1) << index % WORD_BITS);
+    atomic_fetch_or(bar_word(envelope, index), bit_of(index));
     struct slot *slot = &node.control->slots[index];
     if (slot->cookie != 0 && slot->receiver == envelope->receiver && slot->tag == envelope->tag &&
         control_names_slot(slot->bytes)) {

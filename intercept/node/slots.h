@@ -30,6 +30,9 @@ struct slot_use {
     char control[LONGEST_CONTROL];
 };
 
+/* Ends a send's hold. The slot is free once its receiver has finished too. Takes no lock. */
+void slot_let_go(struct slot_use *use);
+
 /* To be called before the program's own bytes go to a local peer through the MPI, since a probe
  * could take them for a control message. Takes no lock; all that follows runs under it. */
 void slots_note_plain(const struct slot_envelope *envelope);

@@ -151,7 +151,7 @@ static void unlink_at(struct send **link)
 static void conclude(struct send *send)
 {
     MPI_Request request = send->request;
-    send->use->is_held = false;
+    slot_let_go(send->use);
     send->use = NULL;
     send->is_done = true;
     if (request != MPI_REQUEST_NULL) {
@@ -265,7 +265,7 @@ static void abandon(struct send *send)
     while (slot->state == SLOT_CLAIMED && !has_died(slot)) {
         sched_yield();
     }
-    send->use->is_held = false;
+    slot_let_go(send->use);
 }
 
 void rendezvous_release(struct side *side)

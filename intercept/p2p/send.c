@@ -78,7 +78,7 @@ bool send_select(struct side *side, const struct call *call, const struct destin
         stats_add_short_cut(chosen->path);
     } else {
         if (send->use != NULL) {
-            send->use->is_held = false;
+            slot_let_go(send->use);
         }
         free(send);
     }

@@ -113,7 +113,7 @@ static void release(struct side *side)
     } else if (!send->is_settled) {
         fail_slot(send->use->slot);
     }
-    send->use->is_held = false;
+    slot_let_go(send->use);
     free(send);
 }
 

@@ -24,7 +24,7 @@ static struct slot_use *send_shared(const struct slot_envelope *envelope)
         EXPECT(ring_take(&shared_ring, &use->extent, 1));
         use->ring = &shared_ring;
         slot_publish(use, SLOT_SHARED, use->extent.segment, use->extent.offset);
-        use->is_held = false;
+        slot_let_go(use);
     }
     node.self = RECEIVER;
     return use;
@@ -76,13 +76,25 @@ static void a_cookie_dies_with_its_message(void)
 
 static void a_slot_is_kept_until_both_sides_have_finished(void)
 {
-    struct slot_use *use = send_shared(&large);
+    struct slot_use *use = slot_take(&large);
+    EXPECT(use != NULL && use->slot->state == SLOT_IDLE);
     EXPECT_EQUAL(send_shared(&large)->index, 1);
-    use->is_held = true;
-    use->slot->state = SLOT_IDLE;
     EXPECT_EQUAL(send_shared(&large)->index, 2);
-    use->is_held = false;
+    slot_let_go(use);
     EXPECT_EQUAL(send_shared(&large)->index, 0);
+    receive_all();
+}
+
+static void any_finished_slot_is_found_among_taken_ones(void)
+{
+    for (int i = 0; i < SLOT_COUNT; i++) {
+        send_shared(&large);
+    }
+    for (int i = SLOT_COUNT - 1; i >= 0; i--) {
+        senders.slots[i].state = SLOT_IDLE;
+        EXPECT_EQUAL(send_shared(&large)->index, i);
+        EXPECT(send_shared(&large) == NULL);
+    }
     receive_all();
 }
 
@@ -99,7 +111,7 @@ static void only_one_side_takes_a_slot_out_of_ready(void)
     EXPECT(use->slot->state == SLOT_CLAIMED && !use->has_lost_data);
     EXPECT_EQUAL(receivers.rendezvous_coming, 0);
     use->export = -1;
-    use->is_held = false;
+    slot_let_go(use);
     receive_all();
 }
 
@@ -126,6 +138,7 @@ int main(void)
     a_control_message_names_its_slot_twice();
     a_cookie_dies_with_its_message();
     a_slot_is_kept_until_both_sides_have_finished();
+    any_finished_slot_is_found_among_taken_ones();
     only_one_side_takes_a_slot_out_of_ready();
     a_length_that_the_program_has_used_bars_its_slot();
     return 0;

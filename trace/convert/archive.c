@@ -91,6 +91,7 @@ OTF2_Archive *open_for_writing(const char *folder, int definition_chunk)
 {
     static const OTF2_FlushCallbacks flushing = {flush_unless_failed, NULL};
     static const OTF2_MemoryCallbacks memory = {give_one_chunk, free_chunk};
+    /* Larger event chunks convert no faster, and a reader holds one for each location. */
     OTF2_Archive *archive =
         OTF2_Archive_Open(folder, OUTPUT_ARCHIVE, OTF2_FILEMODE_WRITE, OTF2_CHUNK_SIZE_MIN,
                           (uint64_t)definition_chunk, OTF2_SUBSTRATE_POSIX, OTF2_COMPRESSION_NONE);

@@ -28,6 +28,9 @@ void *map_ensure(struct map *map, uint64_t key, size_t size);
     ((array)->count > 1 ? qsort((array)->items, (array)->count, sizeof *(array)->items, compare)   \
                         : (void)0)
 
+#define ARRAY_CLEAR(array)                                                                         \
+    (free((array)->items), (array)->items = NULL, (array)->count = (array)->capacity = 0)
+
 /* A hash, long enough to stand for its parts. */
 static inline uint64_t key_of(uint64_t a, uint64_t b, uint64_t c, uint64_t d)
 {

@@ -16,7 +16,8 @@ static void refuse_stray_word(const struct command *command, const char *word)
     } else if (command->operands == OPERANDS_NONE) {
         log_error("%s takes no arguments, but got '%s'", command->name, word);
     } else {
-        log_error("%s takes one %s, but also got '%s'", command->name, command->operand_noun, word);
+        log_error("%s takes one %s%s, but also got '%s'", command->name, command->operand_noun,
+                  command->operands == OPERANDS_TWO_FOLDERS ? " of each of two runs" : "", word);
     }
 }
 
@@ -92,6 +93,11 @@ static bool take_flag(const struct command *command, const char *word, char ***r
     return true;
 }
 
+static size_t operands_needed(const struct command *command)
+{
+    return command->operands == OPERANDS_TWO_FOLDERS ? 2 : command->operands != OPERANDS_NONE;
+}
+
 bool command_line_read(const struct command *command, char **words)
 {
     size_t count = 0;
@@ -107,7 +113,7 @@ bool command_line_read(const struct command *command, char **words)
         } else if (command->operands == OPERANDS_PROGRAM) {
             words[count++] = word;
             takes_flags = false;
-        } else if (command->operands == OPERANDS_FOLDER && count == 0) {
+        } else if (count < operands_needed(command)) {
             words[count++] = word;
         } else {
             refuse_stray_word(command, word);
@@ -115,10 +121,12 @@ bool command_line_read(const struct command *command, char **words)
         }
     }
     words[count] = NULL;
-    if (!options.help && command->operands != OPERANDS_NONE && (count == 0 || *words[0] == '\0')) {
-        log_error("no %s was given; say: mpiferry %s %s", command->operand_noun, command->name,
-                  command_arguments(command));
-        return false;
+    for (size_t i = 0; !options.help && i < operands_needed(command); i++) {
+        if (i == count || *words[i] == '\0') {
+            log_error("no %s%s was given; say: mpiferry %s %s", i > 0 ? "second " : "",
+                      command->operand_noun, command->name, command_arguments(command));
+            return false;
+        }
     }
     return true;
 }

@@ -7,6 +7,7 @@
 enum operands {
     OPERANDS_NONE,
     OPERANDS_FOLDER,
+    OPERANDS_TWO_FOLDERS,
     OPERANDS_PROGRAM, /* and its arguments, so it ends the flags */
 };
 

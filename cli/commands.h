@@ -3,9 +3,11 @@
 #define CLI_COMMANDS_H
 
 #define EXIT_USAGE 2
+#define EXIT_SLOWER 3
 
 int command_run(char **operands);
 int command_report(char **operands);
+int command_diff(char **operands);
 int command_check(char **operands);
 int command_recover(char **operands);
 int command_doctor(char **operands);

@@ -16,6 +16,8 @@ struct options {
     uint64_t top;
     uint64_t from; /* nanoseconds */
     uint64_t to;
+    uint64_t history_limit; /* bytes */
+    uint64_t threshold;     /* billionths of a percent */
 
     const char *recover_to; /* null: the job's own folder */
 

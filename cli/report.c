@@ -73,6 +73,7 @@ static bool read_into_files(struct report *report, FILE *page, FILE *export)
     if (export != NULL) {
         views.list[views.count++] = perfetto_begin(&perfetto, export);
     }
+    report->history_limit = options.history_limit;
     bool is_sound = report_read(report, &views);
     if (is_sound && views.from > report->duration) {
         log_error("--from is past the end of the run, at %s", time_words(report->duration).text);

@@ -29,6 +29,7 @@ static const struct {
     [VALUE_SIZE] = {"SIZE", "a size such as 4096, 64K, 512M or 2GiB"},
     [VALUE_LIMIT] = {"auto|SIZE", "auto, or a size such as 4096, 64K, 512M or 2GiB"},
     [VALUE_MOMENT] = {"SECONDS", "seconds, such as 1.5"},
+    [VALUE_PERCENT] = {"PERCENT", "a number, such as 2.5"},
 };
 
 static void append(struct flag_text *to, const char *text)
@@ -125,6 +126,7 @@ static bool parse_value(const struct flag *flag, const char *text)
         *(uint64_t *)flag->value = LIMIT_AUTO;
         return true;
     case VALUE_MOMENT:
+    case VALUE_PERCENT:
         return parse_seconds(text, flag->value);
     }
     return false;

@@ -22,6 +22,7 @@ enum value_type {
     VALUE_SIZE,    /* uint64_t */
     VALUE_LIMIT,   /* uint64_t: a size, or LIMIT_AUTO */
     VALUE_MOMENT,  /* uint64_t: nanoseconds, given as seconds */
+    VALUE_PERCENT, /* uint64_t: billionths of a percent */
 };
 
 enum command_bit {
@@ -31,6 +32,7 @@ enum command_bit {
     FOR_RECOVER = 1 << 3,
     FOR_DOCTOR = 1 << 4,
     FOR_SETTINGS = 1 << 5,
+    FOR_DIFF = 1 << 6,
     FOR_ALL = ~0,
 };
 

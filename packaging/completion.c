@@ -41,8 +41,10 @@ static void print_row(const struct command *command, const struct flag *flag, co
 
 int main(void)
 {
-    static const char *const operands[] = {
-        [OPERANDS_NONE] = "none", [OPERANDS_FOLDER] = "folder", [OPERANDS_PROGRAM] = "program"};
+    static const char *const operands[] = {[OPERANDS_NONE] = "none",
+                                           [OPERANDS_FOLDER] = "folder",
+                                           [OPERANDS_TWO_FOLDERS] = "folder",
+                                           [OPERANDS_PROGRAM] = "program"};
     for (const struct command *command = commands; command < commands + command_count; command++) {
         printf("    'mpiferry %s %s'\n", command->name, operands[command->operands]);
         size_t cursor = 0;

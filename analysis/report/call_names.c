@@ -68,6 +68,7 @@ struct call_traits call_traits_of(const char *name)
         .send_mode = send_mode_of(name),
         .is_probe = has_any(name, WORDS("probe")),
         .receives_probed = mpi_name_is(name, WORDS("mrecv", "imrecv")),
+        .posts_receive = has_any(name, WORDS("_irecv", "_isendrecv")) || starts_requests(name),
         .completes_requests = completes_requests(name),
         .frees_request = mpi_name_is(name, WORDS("request_free")),
         .may_await_message = has_any(name, WORDS("recv", "probe")) || completes_requests(name),
@@ -76,6 +77,7 @@ struct call_traits call_traits_of(const char *name)
         .is_file_access =
             has_any(name, WORDS("file_read", "file_iread", "file_write", "file_iwrite")) &&
             !has_any(name, WORDS("_end")),
+        .is_among_neighbours = has_any(name, WORDS("neighbor")),
         .is_among_subgroup = has_any(name, WORDS("_group")),
     };
 }

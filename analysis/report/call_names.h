@@ -20,12 +20,14 @@ struct call_traits {
     enum send_mode send_mode;
     bool is_probe;
     bool receives_probed; /* a message that a matched probe found */
+    bool posts_receive;   /* or may, without waiting for it */
     bool completes_requests;
     bool frees_request;
     bool may_await_message; /* a receive, probe, test or wait */
     bool may_await_lock;
     bool is_unlock;
     bool is_file_access;
+    bool is_among_neighbours;
     bool is_among_subgroup; /* not all of its communicator call it */
 };
 

@@ -1,6 +1,8 @@
 /* Adds the ranks' shares up, and puts the tables in order. */
 #include "analysis/memory.h"
+#include "analysis/report/causes.h"
 #include "analysis/report/cuda_failures.h"
+#include "analysis/report/efficiency.h"
 #include "analysis/report/findings.h"
 #include "analysis/report/notes.h"
 
@@ -43,6 +45,23 @@ static int compare_comms(const void *one, const void *other)
     int order = larger_first(a->messages.bytes + a->collectives.bytes,
                              b->messages.bytes + b->collectives.bytes);
     return order != 0 ? order : larger_first(b->comm->is.id, a->comm->is.id);
+}
+
+static int compare_phases(const void *one, const void *other)
+{
+    const struct phase *a = one;
+    const struct phase *b = other;
+    int order = larger_first(a->time, b->time);
+    return order != 0 ? order : strcmp(a->name, b->name);
+}
+
+static void list_phases(struct report *report)
+{
+    size_t cursor = 0;
+    for (const struct phase *phase; (phase = map_next(&report->phase_map, &cursor)) != NULL;) {
+        need_memory(ARRAY_PUSH(&report->phases, *phase));
+    }
+    ARRAY_SORT(&report->phases, compare_phases);
 }
 
 static void add_up_sites(struct report *report)
@@ -151,6 +170,9 @@ void report_conclude(struct report *report)
     list_flows_and_comms(report);
     add_up_ranks(report);
     measure_imbalance(report);
+    efficiency_measure(report);
+    causes_list(report);
+    list_phases(report);
     findings_make(report);
     cuda_failures_lead_findings(report);
     notes_make(report);

@@ -54,6 +54,33 @@ static const struct {
                         "Call it less often or with less data, or overlap it with other work."},
 };
 
+/* The table's advice is for blocking calls. A program may have taken it already. */
+static const char *advice_for(const struct finding *finding, enum cause cause)
+{
+    const struct costs *costs = &finding->site->costs;
+    bool completes = call_traits_of(finding->site->call).completes_requests;
+    bool is_posted =
+        finding->culprit_site != NULL && call_traits_of(finding->culprit_site->call).posts_receive;
+    if (cause == (int)WAIT_LATE_SENDER && completes) {
+        return "Send earlier, or move work that does not need these data before the wait.";
+    }
+    if (cause == (int)WAIT_LATE_RECEIVER && completes) {
+        return is_posted ? "Post that receive earlier, or wait for the send later."
+                         : "Post the receive earlier with MPI_Irecv, or wait for the send later.";
+    }
+    if (cause == (int)WAIT_LATE_RECEIVER && is_posted) {
+        return "Post that receive earlier, or send with MPI_Isend.";
+    }
+    if (cause == (int)WAIT_COLLECTIVE && completes) {
+        return "Even out the work before the collective starts, or wait for it later.";
+    }
+    /* The MPI's part of a staged call is spent on copies in host memory too. */
+    if (cause == CAUSE_MPI_TIME && costs->host_staged_time > costs->time / 2) {
+        return "Keep the data on the GPU; --log protocols says why they pass through the host.";
+    }
+    return causes[cause].advice;
+}
+
 static enum cause cause_of_the_rest(const struct costs *costs)
 {
     if (costs->pageable_time > costs->time / 2) {
@@ -124,8 +151,7 @@ static void add_site_finding(struct report *report, const struct site *site, enu
     struct finding finding = {.kind = causes[cause].kind,
                               .lost = excess(time_lost(costs, cause), explained),
                               .site = site,
-                              .culprit_rank = NO_RANK,
-                              .advice = causes[cause].advice};
+                              .culprit_rank = NO_RANK};
     if (cause == CAUSE_UNFINISHED ? costs->unfinished_calls == 0 : !matters(report, finding.lost)) {
         return;
     }
@@ -151,6 +177,7 @@ static void add_site_finding(struct report *report, const struct site *site, enu
                           finding.rank);
     }
     finding.text = new_text("%s %s: %s.", site_words(site).text, causes[cause].text, detail);
+    finding.advice = advice_for(&finding, cause);
     free(detail);
     need_memory(ARRAY_PUSH(&report->findings, finding));
 }
@@ -194,9 +221,8 @@ static const struct site *site_of_largest_lead(const struct report *report, int 
 static const struct site *add_imbalance(struct report *report)
 {
     const struct imbalance *imbalance = &report->imbalance;
-    /* Calls that were left out would pass for work. */
-    if (imbalance->busiest == NO_RANK || report->has_gap[GAP_PAUSED] ||
-        report->has_gap[GAP_FILTERED] || !matters(report, imbalance->lost)) {
+    if (imbalance->busiest == NO_RANK || report_lacks_calls(report) ||
+        !matters(report, imbalance->lost)) {
         return NULL;
     }
     const struct rank *busiest = &report->ranks[imbalance->busiest];

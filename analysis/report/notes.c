@@ -38,6 +38,20 @@ static void note_missing_totals(struct report *report)
     }
 }
 
+static void note_limits_of_history(struct report *report)
+{
+    if (report->has_outgrown_history) {
+        ADD_NOTE(report, "There are too many calls for root causes, the critical path and what-if "
+                         "figures; raise --history-limit.");
+    } else if (report_lacks_calls(report) && report->has_trace && report->rank_count > 1) {
+        ADD_NOTE(report, "Efficiencies, root causes and what-if figures need all calls.");
+    } else if (report->has_history && !report->has_whole_history) {
+        ADD_NOTE(report, "The critical path and what-if figures need a trace of the whole run.");
+    } else if (report->has_history && report->has_threads) {
+        ADD_NOTE(report, "Threads' waits for each other are not recorded, so they count as work.");
+    }
+}
+
 void notes_make(struct report *report)
 {
     for (enum gap gap = 0; gap < GAP_COUNT; gap++) {
@@ -56,6 +70,7 @@ void notes_make(struct report *report)
     if (report->is_foreign) {
         ADD_NOTE(report, "Another tool wrote this trace: what it does not record is left out.");
     }
+    note_limits_of_history(report);
     if (report->total.calls == 0) {
         ADD_NOTE(report, "No MPI calls were recorded, besides those that start and end MPI.");
     }

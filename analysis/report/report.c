@@ -28,6 +28,7 @@ struct site *report_site(struct report *report, const char *call, const char *fu
         site->function = new_text("%s", function);
         site->file = new_text("%s", file);
         site->line = line;
+        site->number = (uint32_t)report->site_map.count - 1;
     }
     return site;
 }
@@ -39,7 +40,9 @@ struct share *report_share(struct report *report, struct site *site, int rank)
     if (share->site == NULL) {
         share->site = site;
         share->rank = rank;
-        need_memory(ARRAY_PUSH(&site->shares, share));
+        share->number = (uint32_t)report->ranks[rank].shares.count;
+        need_memory(ARRAY_PUSH(&site->shares, share) &&
+                    ARRAY_PUSH(&report->ranks[rank].shares, share));
     }
     return share;
 }
@@ -90,6 +93,7 @@ void costs_add(struct costs *sum, const struct costs *part)
     for (enum copy_kind kind = 0; kind < COPY_KIND_COUNT; kind++) {
         sum->copy_time[kind] += part->copy_time[kind];
     }
+    sum->host_staged_time += part->host_staged_time;
     sum->pageable_time += part->pageable_time;
     sum->gpu_idle_time += part->gpu_idle_time;
     sum->unsynchronised_calls += part->unsynchronised_calls;
@@ -112,6 +116,11 @@ uint64_t costs_copying(const struct costs *costs)
     return time[COPY_DOWNLOAD] + time[COPY_UPLOAD] + time[COPY_ON_DEVICE];
 }
 
+struct site_time costs_without_waits(const struct costs *costs)
+{
+    return (struct site_time){costs->time_before, excess(costs->time, costs_waiting(costs))};
+}
+
 static void release_site(void *value)
 {
     struct site *site = value;
@@ -131,6 +140,10 @@ void report_free(struct report *report)
     map_free_all(&report->flow_map, NULL);
     map_free_all(&report->comm_map, NULL);
     map_free_all(&report->cuda_failure_map, NULL);
+    map_free_all(&report->phase_map, NULL);
+    for (int i = 0; i < report->rank_count; i++) {
+        free(report->ranks[i].shares.items);
+    }
     for (size_t i = 0; i < report->findings.count; i++) {
         free(report->findings.items[i].text);
     }
@@ -140,6 +153,10 @@ void report_free(struct report *report)
     free(report->mpi_version);
     free(report->staging_reason);
     free(report->ranks);
+    free(report->iterations.slow.items);
+    free(report->root_causes.items);
+    free(report->critical_path.items);
+    free(report->phases.items);
     free(report->sites.items);
     free(report->functions.items);
     free(report->flows.items);

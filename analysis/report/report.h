@@ -7,6 +7,7 @@
 #include "common/terms.h"
 
 #define NO_RANK (-1)
+
 #define SIZE_CLASS_COUNT 65 /* 0 bytes, and each power of two */
 
 enum wait_kind {
@@ -36,6 +37,14 @@ enum role {
     ROLE_COUNT
 };
 
+/* What the run is replayed with. */
+enum change {
+    CHANGE_NO_STAGING,
+    CHANGE_IDEAL_NETWORK,
+    CHANGE_EVEN_LOAD,
+    CHANGE_COUNT
+};
+
 extern const char *const wait_names[WAIT_KIND_COUNT];
 extern const char *const copy_names[COPY_KIND_COUNT];
 extern const char *const role_names[ROLE_COUNT];
@@ -50,11 +59,25 @@ struct costs {
     uint64_t waits[WAIT_KIND_COUNT];
     uint64_t staged_time;
     uint64_t copy_time[COPY_KIND_COUNT]; /* parts of staged_time */
+    uint64_t host_staged_time;           /* of those, in calls whose data passed through the host */
     uint64_t pageable_time;
     uint64_t gpu_idle_time;
     uint64_t unsynchronised_calls;
     uint64_t unfinished_calls;
     uint64_t unfinished_time;
+};
+
+/* Time at a site: outside MPI since the thread's last call, and in the site's own calls. */
+struct site_time {
+    uint64_t before;
+    uint64_t inside;
+};
+
+enum site_kind {
+    SITE_COMMUNICATES,
+    SITE_LOCAL, /* no network would make it faster: packing, files, making objects */
+    SITE_STARTS_MPI,
+    SITE_ENDS_MPI
 };
 
 /* One MPI function, called from one source line. What is not known is empty, or 0. */
@@ -63,6 +86,8 @@ struct site {
     char *function;
     char *file;
     uint32_t line;
+    uint32_t number;     /* from 0, in the order in which they were met */
+    enum site_kind kind; /* if it is in a trace */
     struct costs costs;
     ARRAY_OF(struct share *) shares;
     ARRAY_OF(struct blame *) blames;
@@ -72,7 +97,15 @@ struct site {
 struct share {
     struct site *site;
     int rank;
+    uint32_t number; /* among those of its rank */
     struct costs costs;
+    struct site_time on_path; /* the critical one */
+    /* The waits that its delays have caused. */
+    struct {
+        double direct;
+        double spread; /* by those waits, along a chain */
+        double inside; /* the part of both for delays in its own calls */
+    } delay_cost;
 };
 
 /* How long a site waited for one rank to reach another site. */
@@ -92,10 +125,12 @@ struct rank {
     struct costs costs;
     uint64_t active_time; /* of its threads that call MPI, less setup_time */
     uint64_t setup_time;  /* in MPI_Init, MPI_Finalize and their like */
+    uint64_t useful_time; /* of the run, outside MPI */
     uint64_t caused_wait;
     uint64_t first_time;           /* of its first event */
     uint64_t summarised_init_time; /* part of setup_time */
     bool is_summarised;
+    ARRAY_OF(struct share *) shares;
 };
 
 struct volume {
@@ -124,6 +159,57 @@ struct imbalance {
     uint64_t lost;
 };
 
+/* A site's part of the critical path. */
+struct path_part {
+    const struct site *site;
+    const struct share *longest; /* of the ranks on which the path is there */
+    struct site_time time;
+    double imbalance; /* its share of all waits */
+};
+
+/* The ranks' time outside MPI, and the longest time that any had. */
+struct usage {
+    uint64_t ranks;
+    uint64_t useful;
+    uint64_t most_useful;
+    uint64_t elapsed;
+};
+
+struct efficiency {
+    bool is_known;
+    bool has_ideal; /* so the last two are known too */
+    double parallel;
+    double load_balance;
+    double communication;
+    double serialisation;
+    double transfer;
+};
+
+/* The program's ranges of one name. */
+struct phase {
+    const char *name;
+    uint64_t count;
+    uint64_t time;
+    uint64_t longest;
+    uint64_t calls;
+    uint64_t in_mpi;
+    struct usage usage;
+};
+
+struct iteration {
+    uint32_t number; /* from 1 */
+    uint64_t start;
+    uint64_t time;
+    const struct share *cause; /* of a slow one; may be null */
+};
+
+struct iterations {
+    uint32_t count;          /* 0: no loop was found */
+    const struct site *site; /* the last call of each */
+    uint64_t median;
+    ARRAY_OF(struct iteration) slow;
+};
+
 struct finding {
     const char *kind;
     uint64_t lost;
@@ -143,12 +229,21 @@ struct report {
     bool has_summary;
     bool is_foreign;
     bool has_gpu_activity;
-    bool has_forgotten; /* too much stayed open */
+    bool has_forgotten;     /* too much stayed open */
+    bool has_threads;       /* several of one rank call MPI */
+    uint64_t history_limit; /* bytes; the caller sets it before the trace is read */
+    bool has_outgrown_history;
+    bool has_history;       /* so delay costs and iterations are known */
+    bool has_whole_history; /* and so are the critical path and `what_if` */
     bool has_gap[GAP_COUNT];
     char *mpi_version; /* these two may be null */
     char *staging_reason;
 
     uint64_t duration;
+    uint64_t run_begin; /* the run lies between the start of MPI and its end */
+    uint64_t run_time;
+    uint64_t what_if[CHANGE_COUNT]; /* the run's time with each change */
+    struct iterations iterations;
     uint64_t events;
     uint64_t matched_messages;
     uint64_t unmatched_ends;
@@ -159,13 +254,17 @@ struct report {
     struct volume sizes[MEMORY_KIND_COUNT][SIZE_CLASS_COUNT];
     struct volume copies[COPY_KIND_COUNT];
     uint64_t copy_time[COPY_KIND_COUNT]; /* on the staging streams, inside calls or not */
-    struct map site_map, share_map, blame_map, flow_map, comm_map, cuda_failure_map;
+    struct map site_map, share_map, blame_map, flow_map, comm_map, cuda_failure_map, phase_map;
 
     /* report_conclude makes the rest. Sites, functions and communicators are in falling order. */
     struct costs total;
     uint64_t active_time;
     uint64_t setup_time;
     struct imbalance imbalance;
+    struct efficiency efficiency;
+    ARRAY_OF(struct share *) root_causes;
+    ARRAY_OF(struct path_part) critical_path;
+    ARRAY_OF(struct phase) phases;
     ARRAY_OF(struct site *) sites;
     ARRAY_OF(struct function_costs) functions;
     ARRAY_OF(struct flow) flows;
@@ -191,6 +290,7 @@ void report_free(struct report *report);
 void costs_add(struct costs *sum, const struct costs *part);
 uint64_t costs_waiting(const struct costs *costs);
 uint64_t costs_copying(const struct costs *costs);
+struct site_time costs_without_waits(const struct costs *costs);
 
 static inline void volume_add(struct volume *sum, struct volume part)
 {
@@ -204,6 +304,39 @@ static inline uint64_t excess(uint64_t a, uint64_t b)
     return a > b ? a - b : 0;
 }
 
+/* The nearest whole number, but never below 0. */
+static inline uint64_t nearest(double value)
+{
+    return value > 0 ? (uint64_t)(value + 0.5) : 0;
+}
+
+static inline uint64_t site_time_sum(struct site_time time)
+{
+    return time.before + time.inside;
+}
+
+static inline void site_time_add(struct site_time *sum, struct site_time part)
+{
+    sum->before += part.before;
+    sum->inside += part.inside;
+}
+
+static inline struct site_time site_time_excess(struct site_time a, struct site_time b)
+{
+    return (struct site_time){excess(a.before, b.before), excess(a.inside, b.inside)};
+}
+
+static inline uint64_t share_delay_cost(const struct share *share)
+{
+    return nearest(share->delay_cost.direct + share->delay_cost.spread);
+}
+
+/* Calls that were left out would pass for work. */
+static inline bool report_lacks_calls(const struct report *report)
+{
+    return report->has_gap[GAP_PAUSED] || report->has_gap[GAP_FILTERED];
+}
+
 static inline uint64_t rank_time_outside(const struct rank *rank)
 {
     return excess(rank->active_time, rank->costs.time);
@@ -212,6 +345,11 @@ static inline uint64_t rank_time_outside(const struct rank *rank)
 static inline bool path_is_staged(enum path path)
 {
     return path != PATH_NONE && path != PATH_DIRECT && path != PATH_CUFILE;
+}
+
+static inline bool path_is_through_host(enum path path)
+{
+    return path_is_staged(path) && path != PATH_MAPPED && path != PATH_RING;
 }
 
 /* For qsort: negative if `a` is the larger. */

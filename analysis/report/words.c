@@ -26,6 +26,13 @@ struct words percent_words(uint64_t part, uint64_t whole)
     return words;
 }
 
+struct words fraction_words(double fraction)
+{
+    struct words words;
+    snprintf(words.text, sizeof words.text, "%.0f%%", 100 * fraction);
+    return words;
+}
+
 struct words count_words(uint64_t count)
 {
     char digits[24];

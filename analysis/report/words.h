@@ -12,6 +12,8 @@ struct words {
 struct words time_words(uint64_t nanoseconds);
 /* "12.5%" */
 struct words percent_words(uint64_t part, uint64_t whole);
+/* "13%" */
+struct words fraction_words(double fraction);
 /* "1,250" */
 struct words count_words(uint64_t count);
 /* "halo.c:41", or else the function; may be empty. */

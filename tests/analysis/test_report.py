@@ -64,6 +64,21 @@ def test_planted_delays_are_blamed_on_their_rank_and_line(job):
     assert len(lines) <= 50 and all(len(line) <= 100 for line in lines[1:])
 
 
+def test_a_planted_chain_of_delays_is_charged_to_its_start(job):
+    report = report_of(job.build, job.run("planted", "chain", ranks=3).trace)
+    cause = report["root_causes"][0]
+    assert (cause["rank"], cause["site"]["line"]) == (2, line_of("start of the chain"))
+    assert cause["long_term_ns"] > 0
+
+
+def test_a_planted_stall_is_named_as_one_iteration(job):
+    report = report_of(job.build, job.run("planted", "stall").trace)
+    slowest, place = report["iterations"]["slow"][0], line_of("after the stall")
+    assert (report["iterations"]["count"], slowest["number"]) == (12, 7)
+    assert (slowest["culprit_rank"], slowest["culprit_site"]["line"]) == (1, place)
+    assert report["critical_path"][0]["site"]["line"] == place
+
+
 def test_a_late_partner_in_an_exchange_is_a_late_sender(job):
     report = report_of(job.build, job.run("planted", "late_exchange").trace)
     assert finding_at(report, "late_sender", "exchange")["culprit_rank"] == 1

@@ -121,6 +121,20 @@ def test_zoom_hover_sort_and_themes(browser, build, tmp_path):
     assert browser.value(background) == dark != light
 
 
+def test_causes_and_phases_have_tables(browser, build, tmp_path):
+    scene = Scene(tmp_path / "trace", 2)
+    scene.receive(0, 1, 0, 5000, 30)
+    scene.call(1, NASTY, 0, 4000)
+    scene.send(1, 0, 4000, 4100, 9)
+    open_page(browser, build, scene.close())
+    assert browser.texts("#root-causes td") == ["1", "app.c:9", "MPI_Send", "4.00 µs"]
+    assert browser.texts("#critical-path td")[:4] == ["1", "app.c:9", "MPI_Send", "80.0%"]
+    assert "an ideal network4.00 µs20.0%" in "".join(browser.texts("#what-if td"))
+    assert browser.texts("#phases td:first-child") == [NASTY]
+    assert "load\u00a0balance\u00a050%" in " ".join(browser.texts("#figures span"))
+    assert browser.texts("#slow-iterations p") == browser.complaints() == []
+
+
 def test_many_ranks_scroll_and_share_cells(browser, build, tmp_path):
     scene = Scene(tmp_path / "trace", 130)
     for rank in range(130):

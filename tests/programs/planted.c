@@ -52,6 +52,35 @@ CASE_ON_REQUEST(late_exchange)
     MPI_Waitall(2, requests, MPI_STATUSES_IGNORE); /* site: exchange */
 }
 
+/* Rank 1 passes on a message for which it has had to wait. */
+CASE_ON_REQUEST(chain)
+{
+    int value = 0;
+    delay_rank(2);
+    if (world_rank == 2) {
+        MPI_Send(&value, 1, MPI_INT, 1, 0, WORLD); /* site: start of the chain */
+    } else {
+        MPI_Recv(&value, 1, MPI_INT, world_rank + 1, 0, WORLD, MPI_STATUS_IGNORE);
+    }
+    if (world_rank == 1) {
+        MPI_Send(&value, 1, MPI_INT, 0, 0, WORLD);
+    }
+}
+
+CASE_ON_REQUEST(stall)
+{
+    int in, out = 0, other = 1 - world_rank;
+    for (int iteration = 1; iteration <= 12; iteration++) {
+        if (iteration == 7 && world_rank == 1) {
+            nanosleep(&(struct timespec){.tv_sec = 1}, NULL);
+        }
+        MPI_Request request;
+        MPI_Irecv(&in, 1, MPI_INT, other, 0, WORLD, &request); /* site: after the stall */
+        MPI_Send(&out, 1, MPI_INT, other, 0, WORLD);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    }
+}
+
 CASE(imbalance)
 {
     int value = 0;

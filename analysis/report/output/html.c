@@ -182,6 +182,9 @@ static void write_data(FILE *file, const struct report *report, const struct ske
     json_number(&json, "ranksPerCell", (uint64_t)limits.ranks_per_cell);
     json_number(&json, "siteCount", report->sites.count);
     json_number(&json, "communicatorCount", report->comms.count);
+    json_number(&json, "rootCauseCount", report->root_causes.count);
+    json_number(&json, "pathCount", report->critical_path.count);
+    json_number(&json, "phaseCount", report->phases.count);
     json_write_report(&json, "report", report, limits);
     write_timeline(&json, report, sketch);
     json_close(&json, '}');

@@ -1,6 +1,8 @@
 #include "analysis/report/output/json.h"
 
 #include "analysis/memory.h"
+#include "analysis/report/output/json_causes.h"
+#include "analysis/report/output/json_place.h"
 #include "common/version.h"
 
 #include <stdlib.h>
@@ -11,11 +13,6 @@
 static void write_rank_number(struct json *json, const char *key, int rank)
 {
     json_number_if(json, key, rank != NO_RANK, (uint64_t)rank);
-}
-
-static const char *or_null(const char *text)
-{
-    return text[0] != '\0' ? text : NULL;
 }
 
 static void write_volume(struct json *json, struct volume volume)
@@ -53,25 +50,6 @@ static void write_costs(struct json *json, const struct report *report, const st
     json_number_if(json, "unfinished_calls", report->has_trace, costs->unfinished_calls);
 }
 
-static void write_place(struct json *json, const struct site *site)
-{
-    json_text(json, "call", site->call);
-    json_text(json, "function", or_null(site->function));
-    json_text(json, "file", or_null(site->file));
-    json_number_if(json, "line", site->line != 0, site->line);
-}
-
-static void write_place_object(struct json *json, const char *key, const struct site *site)
-{
-    if (site == NULL) {
-        json_null(json, key);
-        return;
-    }
-    json_open(json, key, '{');
-    write_place(json, site);
-    json_close(json, '}');
-}
-
 static void write_source(struct json *json, const struct report *report)
 {
     json_open(json, "source", '{');
@@ -102,6 +80,7 @@ static void write_job(struct json *json, const struct report *report)
     json_open(json, "job", '{');
     json_number(json, "ranks", (uint64_t)report->rank_count);
     json_number(json, "duration_ns", report->duration);
+    json_number(json, "run_ns", report->run_time);
     json_number(json, "active_ns", report->active_time);
     json_number(json, "setup_ns", report->setup_time);
     json_number_if(json, "matched_messages", report->has_trace, report->matched_messages);
@@ -128,10 +107,10 @@ static void write_findings(struct json *json, const struct report *report)
         json_open(json, NULL, '{');
         json_text(json, "kind", finding->kind);
         json_number(json, "lost_ns", finding->lost);
-        write_place_object(json, "site", finding->site);
+        json_place_object(json, "site", finding->site);
         write_rank_number(json, "rank", finding->rank);
         write_rank_number(json, "culprit_rank", finding->culprit_rank);
-        write_place_object(json, "culprit_site", finding->culprit_site);
+        json_place_object(json, "culprit_site", finding->culprit_site);
         json_text(json, "text", finding->text);
         json_text(json, "advice", finding->advice);
         json_close(json, '}');
@@ -169,7 +148,7 @@ static void write_calls_and_sites(struct json *json, const struct report *report
     json_open(json, "sites", '[');
     for (size_t i = 0; i < report->sites.count && i < rows; i++) {
         json_open(json, NULL, '{');
-        write_place(json, report->sites.items[i]);
+        json_place(json, report->sites.items[i]);
         write_costs(json, report, &report->sites.items[i]->costs);
         json_close(json, '}');
     }
@@ -277,7 +256,7 @@ static void write_comms(struct json *json, const struct report *report, size_t r
         const struct comm_use *use = &report->comms.items[i];
         json_open(json, NULL, '{');
         json_number(json, "id", use->comm->is.id);
-        json_text(json, "name", or_null(use->comm->is.name));
+        json_text(json, "name", use->comm->is.name[0] != '\0' ? use->comm->is.name : NULL);
         json_number(json, "messages", use->messages.count);
         json_number(json, "message_bytes", use->messages.bytes);
         json_number(json, "collective_calls", use->collectives.count);
@@ -296,6 +275,7 @@ void json_write_report(struct json *json, const char *key, const struct report *
     write_source(json, report);
     write_job(json, report);
     write_findings(json, report);
+    json_write_causes(json, report, limits.rows);
     write_ranks(json, report, limits.rows);
     write_calls_and_sites(json, report, limits.rows);
     write_traffic(json, report);

@@ -101,6 +101,19 @@ void json_thousandths(struct json *json, const char *key, uint64_t thousandths)
     put_digits(json->file, thousandths % 1000, 3);
 }
 
+void json_fraction_if(struct json *json, const char *key, bool is_known, double fraction)
+{
+    begin_value(json, key);
+    fprintf(json->file, is_known ? "%.9g" : "null", fraction);
+}
+
+void json_difference(struct json *json, const char *key, uint64_t before, uint64_t after)
+{
+    begin_value(json, key);
+    fputs_unlocked(after < before ? "-" : "", json->file);
+    put_digits(json->file, after < before ? before - after : after - before, 1);
+}
+
 void json_flag(struct json *json, const char *key, bool flag)
 {
     begin_value(json, key);

@@ -23,6 +23,8 @@ void json_text(struct json *json, const char *key, const char *text);
 void json_number(struct json *json, const char *key, uint64_t number);
 void json_number_if(struct json *json, const char *key, bool is_known, uint64_t number);
 void json_thousandths(struct json *json, const char *key, uint64_t thousandths);
+void json_fraction_if(struct json *json, const char *key, bool is_known, double fraction);
+void json_difference(struct json *json, const char *key, uint64_t before, uint64_t after);
 void json_flag(struct json *json, const char *key, bool flag);
 void json_null(struct json *json, const char *key);
 

@@ -8,5 +8,5 @@
 EMBED(page_markup, PAGE_FILE("page.html"));
 EMBED(page_styles, PAGE_FILE("page.css"));
 EMBED(page_script,
-      PAGE_FILE("common.js") PAGE_FILE("tables.js") PAGE_FILE("charts.js")
+      PAGE_FILE("common.js") PAGE_FILE("tables.js") PAGE_FILE("causes.js") PAGE_FILE("charts.js")
           PAGE_FILE("timeline_drawing.js") PAGE_FILE("timeline.js") PAGE_FILE("main.js"));

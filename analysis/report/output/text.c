@@ -1,70 +1,16 @@
 #include "analysis/report/output/text.h"
 
-#include "analysis/memory.h"
+#include "analysis/report/efficiency.h"
+#include "analysis/report/output/terminal.h"
+#include "analysis/report/output/text_causes.h"
 #include "analysis/report/words.h"
 #include "common/size_text.h"
 
-#include <ctype.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define WIDTH 100
-#define NAME_WIDTH 44
 #define COST_COLUMNS " %13s %9s %6s %9s %11s\n"
-
-/* Prints up to `most` characters, none of which can steer the terminal. Returns how many. */
-static int put_safely(const char *text, const char *end, int most)
-{
-    int count = 0;
-    for (; text < end && count < most; count++) {
-        uint32_t code;
-        size_t length = read_character(text, &code);
-        if (length == 0 || steers_display(code)) {
-            putchar('?');
-        } else {
-            fwrite(text, 1, length, stdout);
-        }
-        text += length > 0 ? length : 1;
-    }
-    return count;
-}
-
-/* A number stays on the line of its unit, and of the word "rank". */
-static const char *end_of_word(const char *word)
-{
-    const char *end = strchrnul(word + 1, ' ');
-    while (*end != '\0' && (isdigit((unsigned char)end[-1]) || strncmp(word, " rank ", 6) == 0)) {
-        word = end;
-        end = strchrnul(word + 1, ' ');
-    }
-    return end;
-}
-
-/* Breaks lines at spaces, and indents the later ones as far as `lead` reaches. */
-static __attribute__((format(printf, 2, 3))) void print_wrapped(const char *lead,
-                                                                const char *format, ...)
-{
-    char text[2 * PATH_MAX];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    int indent = printf("%s", lead);
-    int column = indent;
-    for (const char *word = text; *word != '\0';) {
-        const char *end = end_of_word(word);
-        if (column > indent && column + (end - word) > WIDTH) {
-            printf("\n%*s", indent, "");
-            column = indent;
-            word++;
-        }
-        column += put_safely(word, end, INT_MAX);
-        word = end;
-    }
-    putchar('\n');
-}
 
 static void print_head(const struct report *report)
 {
@@ -80,29 +26,16 @@ static void print_head(const struct report *report)
 
 static void print_table_head(const char *title, size_t count, size_t rows)
 {
-    char text[NAME_WIDTH * 2];
-    snprintf(text, sizeof text, count > rows ? "%s (%zu of %zu)" : "%s", title, rows, count);
-    printf("\n%-*s" COST_COLUMNS, NAME_WIDTH + 2, text, "calls", "time", "of MPI", "waiting",
-           "bytes");
+    print_table_title(title, count, rows);
+    printf(COST_COLUMNS, "calls", "time", "of MPI", "waiting", "bytes");
 }
 
 static void print_costs(const struct report *report, const char *name, const struct costs *costs)
 {
-    /* The end of a long name is kept, since it holds the line. */
-    size_t length = strlen(name);
-    int used = printf("  ");
-    if (length > NAME_WIDTH) {
-        used += put_safely(name, name + length, NAME_WIDTH / 2 - 2);
-        used += printf("..");
-        name += length - NAME_WIDTH / 2;
-        while ((*name & 0xc0) == 0x80) {
-            name++;
-        }
-    }
-    used += put_safely(name, name + strlen(name), NAME_WIDTH);
     uint64_t waiting = costs_waiting(costs);
-    printf("%*s" COST_COLUMNS, NAME_WIDTH + 2 - used, "", count_words(costs->calls).text,
-           time_words(costs->time).text, percent_words(costs->time, report->total.time).text,
+    print_row_name(name);
+    printf(COST_COLUMNS, count_words(costs->calls).text, time_words(costs->time).text,
+           percent_words(costs->time, report->total.time).text,
            waiting > 0 ? time_words(waiting).text : "-",
            costs->bytes > 0 ? size_text(costs->bytes).text : "-");
 }
@@ -123,6 +56,21 @@ static void print_calls(const struct report *report, size_t rows)
             const struct site *site = report->sites.items[i];
             print_costs(report, site_words(site).text, &site->costs);
         }
+    }
+}
+
+static void print_phases(const struct report *report, size_t rows)
+{
+    if (report->phases.count > 0) {
+        print_table_title("By phase", report->phases.count, rows);
+        printf(COST_COLUMNS, "count", "time", "in MPI", "longest", "balance");
+    }
+    for (size_t i = 0; i < report->phases.count && i < rows; i++) {
+        const struct phase *phase = &report->phases.items[i];
+        print_row_name(phase->name);
+        printf(COST_COLUMNS, count_words(phase->count).text, time_words(phase->time).text,
+               percent_words(phase->in_mpi, phase->time).text, time_words(phase->longest).text,
+               fraction_words(efficiency_of(phase->usage, NULL).load_balance).text);
     }
 }
 
@@ -276,6 +224,7 @@ void text_print_report(const struct report *report, size_t rows)
         return;
     }
     print_calls(report, rows);
+    print_phases(report, rows);
     print_traffic(report, rows);
     putchar('\n');
     print_imbalance(report);
@@ -284,5 +233,6 @@ void text_print_report(const struct report *report, size_t rows)
     }
     print_staging(report);
     print_missing_synchronisation(report);
+    text_print_causes(report, rows);
     print_findings(report, rows);
 }

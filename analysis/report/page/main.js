@@ -85,6 +85,7 @@ function start() {
   fillFigures();
   fillFindings();
   makeTables();
+  makeCauses();
   makeSizes();
   const drawings = [makeTimeline(), makeMatrix()];
   const draw = () => drawings.forEach((drawing) => drawing());

@@ -53,7 +53,7 @@ static struct share *share_of(struct replay *replay, const struct track *track,
     return share;
 }
 
-void call_note_cuda_failure(struct replay *replay, const struct track *track,
+bool call_note_cuda_failure(struct replay *replay, const struct track *track,
                             const struct event *event, const struct region_facts *region)
 {
     int64_t error = event_attribute(event, ATTRIBUTE_CUDA_ERROR, ABSENT);
@@ -63,6 +63,26 @@ void call_note_cuda_failure(struct replay *replay, const struct track *track,
                           definitions_string(replay->definitions, (uint64_t)error),
                           track->lane.rank);
     }
+    return error != ABSENT;
+}
+
+static enum site_kind site_kind_of(const struct call_traits *traits)
+{
+    if (traits->is_setup) {
+        return traits->starts_mpi ? SITE_STARTS_MPI : SITE_ENDS_MPI;
+    }
+    return traits->activity == ACTIVITY_OTHER_MPI ? SITE_LOCAL : SITE_COMMUNICATES;
+}
+
+static struct call_id add_to_history(struct replay *replay, const struct track *track,
+                                     const struct share *share)
+{
+    uint32_t thread = (uint32_t)track->location->index;
+    if (!track->has_calls) {
+        history_begin_thread(&replay->history, thread, track->lane.rank, track->first_time);
+    }
+    return track->call == NULL ? history_begin_call(&replay->history, thread, share, replay->now)
+                               : NO_CALL;
 }
 
 void call_begin(struct replay *replay, struct track *track, const struct event *event,
@@ -71,6 +91,7 @@ void call_begin(struct replay *replay, struct track *track, const struct event *
     struct call *call = malloc(sizeof *call);
     need_memory(call != NULL);
     struct share *share = share_of(replay, track, event, region->name);
+    share->site->kind = site_kind_of(&region->traits);
     *call = (struct call){
         .span = {.lane = &track->lane,
                  .start = replay->now,
@@ -81,6 +102,7 @@ void call_begin(struct replay *replay, struct track *track, const struct event *
                  .kind = word_of(replay, event, ATTRIBUTE_MEMORY_KIND, memory_kind_names,
                                  MEMORY_KIND_COUNT)},
         .share = share,
+        .id = add_to_history(replay, track, share),
         .traits = &region->traits,
         .references = 1,
         .order = ++replay->postings.last_order,
@@ -126,6 +148,7 @@ static void book_gpu_time(struct call *call, const struct gpu *gpu, const struct
         }
         call->copying.last_end = gpu->last_copy_end;
     }
+    costs->host_staged_time += path_is_through_host(span->path) ? span->busy : 0;
     costs->pageable_time += span->path == PATH_PAGEABLE ? span->busy : 0;
     if (gpu->is_observed) {
         costs->gpu_idle_time +=
@@ -166,6 +189,19 @@ static struct gpu_clocks clocks_since(struct gpu_clocks now, const struct gpu_cl
     }
     now.working -= before->working;
     return now;
+}
+
+/* `during` is for the whole call, with those inside it. */
+static void end_in_history(struct replay *replay, const struct call *call,
+                           const struct gpu_clocks *during)
+{
+    const struct span *span = &call->span;
+    struct past_call past = {.start = span->end - span->busy - call->inner.time, .end = span->end};
+    if (call->is_staged) {
+        past.download = call_time_inside_mpi(call, during->copying[COPY_DOWNLOAD]);
+        past.upload = call_time_inside_mpi(call, during->copying[COPY_UPLOAD]);
+    }
+    history_end_call(&replay->history, call->id, span->site, &past);
 }
 
 /* What a call has booked, none of the calls around it books again. */
@@ -213,8 +249,13 @@ void call_end(struct replay *replay, struct track *track, const struct event *ev
         replay->report->ranks[track->lane.rank].setup_time += span->busy;
     } else {
         struct gpu_clocks own = clocks_since(during, &open.inner_clocks);
+        track->totals.calls++;
+        track->totals.in_mpi += span->busy;
         book_time(call, event);
         book_gpu_time(call, &replay->gpus[track->lane.rank], &own);
+    }
+    if (track->open_calls.count == 0) {
+        end_in_history(replay, call, &during);
     }
     call_release(replay, track->prelude); /* that of an inner call leads up to nothing */
     track->prelude = NULL;

@@ -24,6 +24,7 @@ struct member {
 struct meeting {
     OTF2_CollectiveOp operation;
     enum wait_kind kind;
+    uint32_t comm_id;
     bool is_confused; /* its members disagree, as they may where calls were left out */
     size_t arrivals;
     ARRAY_OF(struct member) members;
@@ -89,11 +90,31 @@ static const struct call *last_to_arrive_by(const struct meeting *meeting, uint6
     return low > 0 ? meeting->members.items[low - 1].start : NULL;
 }
 
+/* NO_CALL if its members need only their neighbours, whom the trace does not name. */
+static struct call_id add_to_history(struct replay *replay, const struct meeting *meeting)
+{
+    const struct member *last = &meeting->members.items[meeting->members.count - 1];
+    if (last->start->traits->is_among_neighbours || !needs_everyone(meeting->operation, true)) {
+        return NO_CALL;
+    }
+    struct past_collective collective = {.last_arrival = last->start->span.start,
+                                         .comm_id = meeting->comm_id,
+                                         .synchronises = last->start == last->completion &&
+                                                         needs_everyone(meeting->operation, false)};
+    struct call_id id = history_add_collective(&replay->history, collective);
+    for (size_t i = 0; i < meeting->members.count; i++) {
+        history_add_member(&replay->history, meeting->members.items[i].start->id);
+    }
+    return id;
+}
+
 /* Nobody waited for a member that came after they had left. Where they must have, the clocks get
  * the benefit of the doubt. */
-static void blame_late_members(const struct replay *replay, struct meeting *meeting)
+static void blame_late_members(struct replay *replay, struct meeting *meeting)
 {
     ARRAY_SORT(&meeting->members, compare_arrivals);
+    struct call_id all = add_to_history(replay, meeting);
+    const struct call *last = meeting->members.items[meeting->members.count - 1].start;
     const struct call *root = NULL;
     uint64_t worst_error = 0;
     for (size_t i = 0; i < meeting->members.count; i++) {
@@ -112,19 +133,22 @@ static void blame_late_members(const struct replay *replay, struct meeting *meet
         const struct call *culprit;
         if (spreads_from_root(meeting->operation) && !member->is_root) {
             culprit = root != NULL && root->span.start <= latest ? root : NULL;
+            history_add_dependency(&replay->history, waiter->id, call_id_of(culprit));
         } else {
             bool needs_all = needs_everyone(meeting->operation, member->is_root);
             culprit = last_to_arrive_by(meeting, needs_all ? latest : left);
+            history_add_dependency(&replay->history, waiter->id,
+                                   needs_all && culprit == last ? all : NO_CALL);
         }
         if (culprit != NULL && culprit != member->start) {
-            wait_blame(waiter, meeting->kind, culprit, culprit->span.start);
+            wait_blame(waiter, meeting->kind, culprit, culprit);
         }
     }
 }
 
 static void close_meeting(struct replay *replay, struct meeting *meeting)
 {
-    if (!meeting->is_confused) {
+    if (!meeting->is_confused && meeting->members.count > 0) {
         blame_late_members(replay, meeting);
     }
     for (size_t i = 0; i < meeting->members.count; i++) {
@@ -145,6 +169,7 @@ static void join(struct replay *replay, uint64_t key, const struct comm *comm,
     struct meeting *meeting = map_ensure(&replay->meetings, key, sizeof *meeting);
     meeting->is_confused |= meeting->arrivals > 0 && meeting->operation != event->operation;
     meeting->operation = event->operation;
+    meeting->comm_id = (uint32_t)comm->is.id;
     meeting->kind =
         event->type == EVENT_WINDOW_COLLECTIVE_END && event->operation == OTF2_COLLECTIVE_OP_BARRIER
             ? WAIT_FENCE

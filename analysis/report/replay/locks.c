@@ -68,7 +68,7 @@ static void blame_holder(const struct lock *waiter, const struct lock *holder)
         /* A slow unlock has not waited for the rank that took the lock over from it. */
         const struct call *asked = calls[i]->traits->is_unlock ? waiter->request : calls[i];
         if (holder->request->span.start <= asked->span.start) {
-            wait_blame(calls[i], WAIT_LOCK, holder->request, unlock->span.start);
+            wait_blame(calls[i], WAIT_LOCK, holder->request, unlock);
         }
     }
 }

@@ -39,24 +39,28 @@ void message_end_release(struct replay *replay, struct message_end *end)
 
 /* A send that ended before its receive was posted did not need it, and a buffered one never does.
  */
-static void blame_receiver(const struct message_end *send)
+static void blame_receiver(struct replay *replay, const struct message_end *send)
 {
     const struct call *receive = send->receive_start;
     enum send_mode mode = send->start != NULL ? send->start->traits->send_mode : SEND_STANDARD;
     if (receive != NULL && mode != SEND_BUFFERED &&
         call_ran_until(send->completion, receive->span.start)) {
-        wait_blame_receiver(send->completion, receive, send->time,
-                            send->is_small && mode == SEND_STANDARD);
+        bool may_be_eager = send->is_small && mode == SEND_STANDARD;
+        wait_blame_receiver(send->completion, receive, send->time, may_be_eager);
+        history_add_dependency(&replay->history, send->completion->id,
+                               may_be_eager ? NO_CALL : receive->id);
     }
 }
 
 /* A probe just before a non-blocking receive counts if it can have found that message. */
-static void blame_sender(const struct call *send, const struct message_end *receive)
+static void blame_sender(struct replay *replay, const struct call *send,
+                         const struct message_end *receive)
 {
-    wait_blame(receive->completion, WAIT_LATE_SENDER, send, send->span.start);
+    wait_blame(receive->completion, WAIT_LATE_SENDER, send, send);
+    history_add_dependency(&replay->history, call_id_of(receive->completion), send->id);
     struct call *prelude = receive->start != NULL ? receive->start->prelude : NULL;
     if (call_ran_until(prelude, send->span.start) && prelude->traits->is_probe) {
-        wait_blame(prelude, WAIT_LATE_SENDER, send, send->span.start);
+        wait_blame(prelude, WAIT_LATE_SENDER, send, send);
     }
 }
 
@@ -68,10 +72,10 @@ static void match(struct replay *replay, const struct channel *channel, struct m
     replay->report->early_messages +=
         excess(send->time, receive->time) > send->track->clock_error + receive->track->clock_error;
     if (send->start != NULL) {
-        blame_sender(send->start, receive);
+        blame_sender(replay, send->start, receive);
     }
     send->receive_start = call_hold(receive->start);
-    blame_receiver(send);
+    blame_receiver(replay, send);
     views_add_arrow(replay->views,
                     &(struct arrow){&send->track->lane, &receive->track->lane, send->time,
                                     receive->time, bytes, channel->tag, channel->comm});
@@ -158,13 +162,13 @@ void message_send(struct replay *replay, struct track *track, const struct event
     channel_close_if_idle(&replay->channels, channel);
 }
 
-void message_send_ends(struct request *request, struct call *call)
+void message_send_ends(struct replay *replay, struct request *request, struct call *call)
 {
     if (call != NULL) {
         call->moves_much |= !request->send->is_small;
     }
     request->send->completion = call_hold(call);
-    blame_receiver(request->send);
+    blame_receiver(replay, request->send);
 }
 
 void message_withdraw(struct replay *replay, const struct request *request)

@@ -38,14 +38,14 @@ static bool begins_call(const struct replay *replay, const struct track *track,
 
 void region_enter(struct replay *replay, struct track *track, const struct event *event)
 {
-    struct frame frame = {event->object, facts_of(replay, event->object), replay->now, 0};
+    struct frame frame = {event->object, facts_of(replay, event->object), replay->now, 0, NULL};
     if (track->lane.is_stream) {
         frame.bytes = (uint64_t)event_attribute(event, ATTRIBUTE_BYTES, 0);
         gpu_work_begin(replay, track, &frame);
     } else if (begins_call(replay, track, frame.region)) {
         call_begin(replay, track, event, frame.region);
-    } else {
-        call_note_cuda_failure(replay, track, event, frame.region);
+    } else if (!call_note_cuda_failure(replay, track, event, frame.region) && track->call == NULL) {
+        frame.phase = phase_enter(replay, track, frame.region->name);
     }
     need_memory(ARRAY_PUSH(&track->frames, frame));
 }
@@ -62,6 +62,7 @@ static void leave_innermost(struct replay *replay, struct track *track, const st
     if (track->lane.is_stream) {
         gpu_work_end(replay, track, frame);
     }
+    phase_leave(track, frame->phase);
     views_add_span(replay->views,
                    &(struct span){.lane = &track->lane,
                                   .start = frame->start,

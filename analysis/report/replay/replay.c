@@ -1,5 +1,6 @@
 #include "analysis/report/replay/replay.h"
 
+#include "analysis/report/history/analyses.h"
 #include "analysis/report/replay/state.h"
 
 #include <stdlib.h>
@@ -88,6 +89,7 @@ bool replay_trace(struct report *report, const struct views *views)
         .tracks = new_zeroed(definitions->location_list.count, sizeof *replay.tracks),
         .gpus = new_zeroed((size_t)report->rank_count, sizeof *replay.gpus),
     };
+    history_open(&replay.history, report, definitions->location_list.count);
     tracks_make(&replay);
     bool was_read = events_read(&report->archive, take_event, &replay, &report->events);
     report->duration += excess(replay.now, report->duration);
@@ -97,6 +99,11 @@ bool replay_trace(struct report *report, const struct views *views)
     messages_forget(&replay);
     collectives_forget(&replay);
     locks_forget(&replay);
+    phases_finish(&replay);
+    if (was_read) {
+        history_analyse(&replay.history);
+    }
+    history_free(&replay.history);
     map_free_all(&replay.series, NULL);
     map_free_all(&replay.regions, NULL);
     map_clear(&replay.shares);

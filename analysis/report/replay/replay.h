@@ -1,4 +1,4 @@
-/* Goes through a trace once, in memory that grows only with what is in flight. */
+/* Goes through a trace once. Besides the history, its memory grows only with what is in flight. */
 #ifndef ANALYSIS_REPORT_REPLAY_REPLAY_H
 #define ANALYSIS_REPORT_REPLAY_REPLAY_H
 

@@ -51,7 +51,7 @@ void request_end(struct replay *replay, struct track *track, const struct event 
     } else if (event->type == EVENT_COLLECTIVE_ENDED) {
         collective_end(replay, track, event, &request);
     } else if (request.send != NULL && event->type == EVENT_SEND_ENDED) {
-        message_send_ends(&request, waiter_for(&request, track->call));
+        message_send_ends(replay, &request, waiter_for(&request, track->call));
     } else if (request.send != NULL) {
         message_withdraw(replay, &request);
     }

@@ -6,6 +6,7 @@
 #include "analysis/channels.h"
 #include "analysis/memory.h"
 #include "analysis/report/call_names.h"
+#include "analysis/report/history/history.h"
 
 #define ABSENT (-1)
 
@@ -37,6 +38,7 @@ struct cause {
     uint64_t until;
     enum wait_kind kind;
     const struct share *culprit;
+    struct call_id source; /* the call that started then */
 };
 
 /* Some stretches of a call: their sum, and where the last one ends. */
@@ -50,6 +52,7 @@ struct call_part {
 struct call {
     struct span span;
     struct share *share;
+    struct call_id id; /* NO_CALL if it is inside another */
     const struct call_traits *traits;
     unsigned references;
     bool has_ended;
@@ -77,6 +80,13 @@ struct frame {
     const struct region_facts *region;
     uint64_t start;
     uint64_t bytes;
+    struct phase_share *phase; /* of a range on a thread, or null */
+};
+
+/* A thread's calls so far, without setup. */
+struct thread_totals {
+    uint64_t calls;
+    uint64_t in_mpi;
 };
 
 /* What a track keeps of a call until it ends. */
@@ -98,6 +108,7 @@ struct track {
     uint64_t first_time;
     uint64_t last_time;
     uint64_t last_call_end;
+    struct thread_totals totals;
     ARRAY_OF(struct frame) frames;
     ARRAY_OF(struct open_call) open_calls;
     struct call *call; /* the innermost of those, or null */
@@ -163,7 +174,8 @@ struct replay {
     uint64_t now;
     struct track *tracks; /* for each location; the rank is NO_RANK if it is not replayed */
     struct gpu *gpus;     /* for each rank */
-    struct map regions, shares, requests, channels, series, meetings, windows;
+    struct map regions, shares, requests, channels, series, meetings, windows, phases;
+    struct history history; /* its threads are the tracks */
     struct postings postings;
     size_t most_in_flight;
     bool has_all_partners; /* so that only freed requests can pile up */
@@ -197,8 +209,8 @@ void regions_leave_all(struct replay *replay, struct track *track);
 /* calls.c: a null call is taken everywhere, for records that lie outside any. */
 void call_begin(struct replay *replay, struct track *track, const struct event *event,
                 const struct region_facts *region);
-/* For the Enter of any other region. */
-void call_note_cuda_failure(struct replay *replay, const struct track *track,
+/* For the Enter of any other region. Returns whether it is one. */
+bool call_note_cuda_failure(struct replay *replay, const struct track *track,
                             const struct event *event, const struct region_facts *region);
 /* `event` is null if the trace ends inside the call. */
 void call_end(struct replay *replay, struct track *track, const struct event *event);
@@ -206,6 +218,11 @@ struct call *call_hold(struct call *call);
 void call_release(struct replay *replay, struct call *call);
 /* The part of a stretch of the call that is in MPI, which in a run of polls is not all. */
 uint64_t call_time_inside_mpi(const struct call *call, uint64_t stretch);
+
+static inline struct call_id call_id_of(const struct call *call)
+{
+    return call != NULL ? call->id : NO_CALL;
+}
 
 static inline uint64_t call_own_length(const struct call *call)
 {
@@ -217,13 +234,18 @@ static inline bool call_ran_until(const struct call *call, uint64_t moment)
     return call != NULL && (!call->has_ended || call->span.end >= moment);
 }
 
-/* waits.c: of several causes of one sort the latest counts. */
+/* waits.c: of several causes of one sort the latest counts. The wait ends as `source` starts. */
 void wait_blame(struct call *waiter, enum wait_kind kind, const struct call *culprit,
-                uint64_t until);
+                const struct call *source);
 void wait_blame_receiver(struct call *waiter, const struct call *receive, uint64_t sent,
                          bool may_be_eager);
 /* Once the call has ended, and nothing more can be learnt of it. */
 void wait_book(struct replay *replay, struct call *call);
+
+/* phases.c */
+struct phase_share *phase_enter(struct replay *replay, const struct track *track, const char *name);
+void phase_leave(const struct track *track, struct phase_share *share); /* takes null */
+void phases_finish(struct replay *replay);
 
 /* traffic.c */
 void traffic_add(struct replay *replay, struct track *track, enum role role, uint64_t bytes,
@@ -244,7 +266,7 @@ void requests_forget(struct replay *replay);
 /* messages.c: `request` is null for a blocking call. */
 void message_send(struct replay *replay, struct track *track, const struct event *event,
                   struct request *request);
-void message_send_ends(struct request *request, struct call *call);
+void message_send_ends(struct replay *replay, struct request *request, struct call *call);
 void message_withdraw(struct replay *replay, const struct request *request);
 /* `waiter` is the call that completes it, unless that did not wait for it. */
 void message_receive(struct replay *replay, struct track *track, const struct event *event,

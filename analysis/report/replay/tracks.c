@@ -93,6 +93,7 @@ void tracks_finish(struct replay *replay)
         free(track->open_calls.items);
         free(track->movements.items);
         if (track->has_calls) {
+            history_end_thread(&replay->history, (uint32_t)i, track->last_time);
             struct rank *rank = &report->ranks[track->lane.rank];
             if (rank->active_time == 0 || track->first_time < rank->first_time) {
                 rank->first_time = track->first_time;

@@ -10,11 +10,12 @@ static void keep_later(struct cause *kept, struct cause cause)
 }
 
 void wait_blame(struct call *waiter, enum wait_kind kind, const struct call *culprit,
-                uint64_t until)
+                const struct call *source)
 {
     for (; waiter != NULL && culprit != NULL; waiter = waiter->prelude) {
         if (kind == WAIT_LATE_SENDER || !waiter->traits->is_probe) {
-            keep_later(&waiter->needed, (struct cause){until, kind, culprit->share});
+            keep_later(&waiter->needed,
+                       (struct cause){source->span.start, kind, culprit->share, source->id});
         }
     }
 }
@@ -22,7 +23,7 @@ void wait_blame(struct call *waiter, enum wait_kind kind, const struct call *cul
 void wait_blame_receiver(struct call *waiter, const struct call *receive, uint64_t sent,
                          bool may_be_eager)
 {
-    struct cause cause = {receive->span.start, WAIT_LATE_RECEIVER, receive->share};
+    struct cause cause = {receive->span.start, WAIT_LATE_RECEIVER, receive->share, receive->id};
     if (may_be_eager) {
         keep_later(&waiter->eager_receiver, cause);
         return;
@@ -69,6 +70,7 @@ static void book(struct replay *replay, struct call *call, struct cause cause, u
         span->culprit_rank = cause.culprit->rank;
     }
     span->wait += wait;
+    history_add_wait(&replay->history, call->id, cause.source, wait);
     call->share->costs.waits[cause.kind] += wait;
     report_add_blame(replay->report, call->share->site,
                      (struct blame){cause.kind, cause.culprit->rank, cause.culprit->site, wait});

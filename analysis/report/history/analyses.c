@@ -1,0 +1,61 @@
+#include "analysis/report/history/analyses.h"
+
+#include "analysis/memory.h"
+#include "common/smaller.h"
+
+#include <stdlib.h>
+
+struct rank_run {
+    uint64_t begin;
+    uint64_t end;
+    uint64_t in_mpi; /* of the thread that is there longest */
+    unsigned threads;
+};
+
+static void add_thread(struct rank_run *run, uint64_t begin, uint64_t end)
+{
+    run->begin = run->threads++ == 0 ? begin : smaller(run->begin, begin);
+    run->end = larger(run->end, end);
+}
+
+static void measure_run(const struct history *history)
+{
+    struct report *report = history->report;
+    struct rank_run *ranks = new_zeroed((size_t)report->rank_count, sizeof *ranks);
+    struct rank_run job = {0};
+    for (uint32_t i = 0; i < history->thread_count; i++) {
+        const struct past_thread *thread = &history->threads[i];
+        if (thread->has_begun) {
+            struct rank_run *rank = &ranks[thread->rank];
+            add_thread(&job, thread->begin, thread->end);
+            add_thread(rank, thread->begin, thread->end);
+            rank->in_mpi =
+                larger(rank->in_mpi, excess(thread->end, thread->begin + thread->outside));
+        }
+    }
+    for (int i = 0; i < report->rank_count; i++) {
+        report->ranks[i].useful_time = excess(ranks[i].end, ranks[i].begin + ranks[i].in_mpi);
+        report->has_threads |= ranks[i].threads > 1;
+    }
+    report->run_begin = job.begin;
+    report->run_time = excess(job.end, job.begin);
+    free(ranks);
+}
+
+void history_analyse(struct history *history)
+{
+    struct report *report = history->report;
+    measure_run(history);
+    if (history->room == 0) {
+        return;
+    }
+    /* The ranks of a capped trace stop at different moments, so it has no run to follow. */
+    if (!report->has_summary && !report->has_gap[GAP_CAPPED]) {
+        what_if_find(history);
+        critical_path_find(history);
+        report->has_whole_history = true;
+    }
+    iterations_find(history);
+    delays_find(history);
+    report->has_history = true;
+}

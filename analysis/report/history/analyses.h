@@ -1,0 +1,15 @@
+/* What is worked out from the history. Each puts its results into the report. */
+#ifndef ANALYSIS_REPORT_HISTORY_ANALYSES_H
+#define ANALYSIS_REPORT_HISTORY_ANALYSES_H
+
+#include "analysis/report/history/history.h"
+
+/* All those that the trace allows. It changes the order of the waits and the collectives. */
+void history_analyse(struct history *history);
+
+void what_if_find(const struct history *history);
+void critical_path_find(const struct history *history);
+void iterations_find(const struct history *history);
+void delays_find(struct history *history);
+
+#endif

@@ -1,0 +1,128 @@
+/* Each thread's calls, and what they needed of other threads. The analyses in this folder go
+ * through it backwards or several times, so it is the one part of a report that grows with the
+ * trace. */
+#ifndef ANALYSIS_REPORT_HISTORY_HISTORY_H
+#define ANALYSIS_REPORT_HISTORY_HISTORY_H
+
+#include "analysis/report/report.h"
+
+#define NO_INDEX UINT32_MAX
+
+/* A call's place in the history. */
+struct call_id {
+    uint32_t thread;
+    uint32_t index;
+};
+
+#define NO_CALL ((struct call_id){NO_INDEX, NO_INDEX})
+
+/* A run of polls counts as a gap and then one call, which is as long as the polls together. */
+struct past_call {
+    uint64_t start;
+    uint64_t end;
+    uint64_t wait; /* taken to come first */
+    uint64_t download;
+    uint64_t upload;
+    uint32_t share;      /* its number among those of its rank */
+    uint32_t dependency; /* the first of a list */
+};
+
+/* A call could not end before another had started, or before all members of a collective had. */
+struct dependency {
+    struct call_id source; /* for a collective, no thread and the collective's index */
+    uint32_t next;
+    bool was_waited_for;
+};
+
+struct past_wait {
+    struct call_id waiter;
+    struct call_id source;
+    uint64_t length;
+    uint64_t until;
+    uint64_t since; /* the two threads' previous synchronisation, once delays.c has found it */
+};
+
+struct past_collective {
+    uint64_t last_arrival;
+    uint32_t comm_id;
+    uint32_t first_member;
+    uint32_t member_count;
+    bool synchronises; /* all members were inside it at the last arrival */
+};
+
+/* A thread's run lies between the start of MPI and its end. */
+struct past_thread {
+    int rank;
+    bool has_begun;
+    bool has_started_mpi;
+    bool has_ended_mpi;
+    uint64_t begin;
+    uint64_t end;
+    uint64_t outside; /* the run's time outside MPI */
+    uint64_t outside_so_far;
+    uint64_t last_end;
+    uint32_t first_call; /* the run's calls; the last is MPI_Finalize, cut to no length */
+    uint32_t end_call;
+    ARRAY_OF(struct past_call) calls;
+};
+
+struct history {
+    struct report *report;
+    uint64_t room; /* bytes; 0 once only the threads' totals are kept */
+    uint32_t thread_count;
+    struct past_thread *threads;
+    ARRAY_OF(uint32_t) order; /* for each call its thread, in the order of the calls' ends */
+    ARRAY_OF(struct dependency) dependencies;
+    ARRAY_OF(struct past_wait) waits;
+    ARRAY_OF(struct past_collective) collectives;
+    ARRAY_OF(struct call_id) members;
+};
+
+void history_open(struct history *history, struct report *report, size_t thread_count);
+void history_free(struct history *history);
+
+/* For calls that are not inside another. `call` lacks the wait and the dependencies. */
+struct call_id history_begin_call(struct history *history, uint32_t thread,
+                                  const struct share *share, uint64_t start);
+void history_end_call(struct history *history, struct call_id id, const struct site *site,
+                      const struct past_call *call);
+
+/* With the moments of the thread's first and last event. */
+void history_begin_thread(struct history *history, uint32_t thread, int rank, uint64_t first);
+void history_end_thread(struct history *history, uint32_t thread, uint64_t last);
+
+/* These pass over NO_CALL. */
+void history_add_dependency(struct history *history, struct call_id waiter, struct call_id source);
+void history_add_wait(struct history *history, struct call_id waiter, struct call_id source,
+                      uint64_t length);
+
+/* A collective is its members' starts, and then the calls that needed them all. */
+struct call_id history_add_collective(struct history *history, struct past_collective collective);
+void history_add_member(struct history *history, struct call_id start);
+
+static inline struct past_call *history_call(const struct history *history, struct call_id id)
+{
+    return &history->threads[id.thread].calls.items[id.index];
+}
+
+static inline struct share *history_share(const struct history *history,
+                                          const struct past_thread *thread, uint32_t index)
+{
+    return history->report->ranks[thread->rank].shares.items[thread->calls.items[index].share];
+}
+
+/* Where the gap before one of the run's calls begins. */
+static inline uint64_t gap_start(const struct past_thread *thread, uint32_t index)
+{
+    return index > thread->first_call ? thread->calls.items[index - 1].end : thread->begin;
+}
+
+static inline uint64_t gap_before(const struct past_thread *thread, uint32_t index)
+{
+    return excess(thread->calls.items[index].start, gap_start(thread, index));
+}
+
+/* The first of the run's calls that ends after that moment, or else `end_call`. */
+uint32_t first_call_ending_after(const struct past_thread *thread, uint64_t moment);
+
+#endif

@@ -1,0 +1,22 @@
+#include "analysis/diff/output.h"
+#include "cli/commands.h"
+#include "cli/options.h"
+
+#include <stdlib.h>
+
+int command_diff(char **operands)
+{
+    struct diff diff;
+    double threshold = (double)options.threshold / 1e9;
+    int status = EXIT_FAILURE;
+    if (diff_make(&diff, operands[0], operands[1])) {
+        if (options.json) {
+            diff_print_json(&diff, threshold);
+        } else {
+            diff_print_text(&diff, threshold, options.top);
+        }
+        status = diff_is_slower(&diff, threshold) ? EXIT_SLOWER : EXIT_SUCCESS;
+    }
+    diff_free(&diff);
+    return status;
+}

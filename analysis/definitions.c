@@ -113,7 +113,7 @@ static OTF2_CallbackCode on_calling_context(void *data, OTF2_CallingContextRef i
 {
     struct definitions *all = data;
     struct calling_context *context = map_ensure(&all->calling_contexts, id, sizeof *context);
-    *context = (struct calling_context){region, source};
+    *context = (struct calling_context){region, source, caller};
     return OTF2_CALLBACK_SUCCESS;
 }
 

@@ -50,6 +50,7 @@ struct source_line {
 struct calling_context {
     OTF2_RegionRef region_id;
     OTF2_SourceCodeLocationRef source_line_id;
+    OTF2_CallingContextRef caller_id;
 };
 
 struct group {

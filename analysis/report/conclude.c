@@ -1,5 +1,6 @@
 /* Adds the ranks' shares up, and puts the tables in order. */
 #include "analysis/memory.h"
+#include "analysis/report/callers.h"
 #include "analysis/report/causes.h"
 #include "analysis/report/cuda_failures.h"
 #include "analysis/report/efficiency.h"
@@ -167,6 +168,7 @@ void report_conclude(struct report *report)
 {
     add_up_sites(report);
     add_up_functions(report);
+    callers_list(report);
     list_flows_and_comms(report);
     add_up_ranks(report);
     measure_imbalance(report);

@@ -129,6 +129,7 @@ static void release_site(void *value)
     free(site->file);
     free(site->shares.items);
     free(site->blames.items);
+    free(site->stacks.items);
 }
 
 void report_free(struct report *report)
@@ -141,6 +142,7 @@ void report_free(struct report *report)
     map_free_all(&report->comm_map, NULL);
     map_free_all(&report->cuda_failure_map, NULL);
     map_free_all(&report->phase_map, NULL);
+    map_free_all(&report->stack_map, NULL);
     for (int i = 0; i < report->rank_count; i++) {
         free(report->ranks[i].shares.items);
     }

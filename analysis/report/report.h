@@ -80,6 +80,21 @@ enum site_kind {
     SITE_ENDS_MPI
 };
 
+struct code_place {
+    const char *function;
+    const char *file;
+    uint32_t line;
+};
+
+/* A site's calls with one stack. Once the report is concluded, those from one calling line. */
+struct stack_use {
+    const struct calling_context *frame;
+    struct code_place place;
+    uint64_t calls;
+    uint64_t time;
+    uint64_t waiting;
+};
+
 /* One MPI function, called from one source line. What is not known is empty, or 0. */
 struct site {
     char *call;
@@ -91,6 +106,7 @@ struct site {
     struct costs costs;
     ARRAY_OF(struct share *) shares;
     ARRAY_OF(struct blame *) blames;
+    ARRAY_OF(struct stack_use *) stacks; /* slowest first; in the end none unless they differ */
 };
 
 /* One rank's calls at a site. */
@@ -254,7 +270,8 @@ struct report {
     struct volume sizes[MEMORY_KIND_COUNT][SIZE_CLASS_COUNT];
     struct volume copies[COPY_KIND_COUNT];
     uint64_t copy_time[COPY_KIND_COUNT]; /* on the staging streams, inside calls or not */
-    struct map site_map, share_map, blame_map, flow_map, comm_map, cuda_failure_map, phase_map;
+    struct map site_map, share_map, blame_map, flow_map, comm_map, cuda_failure_map, phase_map,
+        stack_map;
 
     /* report_conclude makes the rest. Sites, functions and communicators are in falling order. */
     struct costs total;
@@ -308,6 +325,11 @@ static inline uint64_t excess(uint64_t a, uint64_t b)
 static inline uint64_t nearest(double value)
 {
     return value > 0 ? (uint64_t)(value + 0.5) : 0;
+}
+
+static inline struct code_place site_place(const struct site *site)
+{
+    return (struct code_place){site->function, site->file, site->line};
 }
 
 static inline uint64_t site_time_sum(struct site_time time)

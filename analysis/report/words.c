@@ -49,24 +49,24 @@ struct words count_words(uint64_t count)
     return words;
 }
 
-struct words place_words(const struct site *site)
+struct words place_words(struct code_place place)
 {
-    const char *slash = strrchr(site->file, '/');
-    const char *file = slash != NULL ? slash + 1 : site->file;
+    const char *slash = strrchr(place.file, '/');
+    const char *file = slash != NULL ? slash + 1 : place.file;
     struct words words;
-    if (site->line != 0) {
-        snprintf(words.text, sizeof words.text, "%.100s:%" PRIu32, file, site->line);
-    } else if (*site->function != '\0' && *file != '\0' && strstr(site->function, file) == NULL) {
-        snprintf(words.text, sizeof words.text, "%.60s (%.60s)", site->function, file);
+    if (place.line != 0) {
+        snprintf(words.text, sizeof words.text, "%.100s:%" PRIu32, file, place.line);
+    } else if (*place.function != '\0' && *file != '\0' && strstr(place.function, file) == NULL) {
+        snprintf(words.text, sizeof words.text, "%.60s (%.60s)", place.function, file);
     } else {
-        snprintf(words.text, sizeof words.text, "%.100s", *site->function ? site->function : file);
+        snprintf(words.text, sizeof words.text, "%.100s", *place.function ? place.function : file);
     }
     return words;
 }
 
 struct words site_words(const struct site *site)
 {
-    struct words place = place_words(site);
+    struct words place = place_words(site_place(site));
     const char *link = site->line != 0 ? " at " : " in ";
     struct words words;
     snprintf(words.text, sizeof words.text, "%.80s%s%.150s", site->call,

@@ -17,7 +17,7 @@ struct words fraction_words(double fraction);
 /* "1,250" */
 struct words count_words(uint64_t count);
 /* "halo.c:41", or else the function; may be empty. */
-struct words place_words(const struct site *site);
+struct words place_words(struct code_place place);
 /* "MPI_Send at halo.c:41" */
 struct words site_words(const struct site *site);
 

@@ -17,6 +17,9 @@ from traces import report_of
 NASTY = '</script><img src=x onerror="alert(1)">\x1b[2J\n\u009b\u202e\\'
 
 
+TWO_CALLERS = ["late caller", "prompt caller"]
+
+
 def line_of(mark, program="planted"):
     lines = (ROOT / f"tests/programs/{program}.c").read_text().splitlines()
     return next(i for i, line in enumerate(lines, 1) if f"/* site: {mark} */" in line)
@@ -77,6 +80,21 @@ def test_a_planted_stall_is_named_as_one_iteration(job):
     assert (report["iterations"]["count"], slowest["number"]) == (12, 7)
     assert (slowest["culprit_rank"], slowest["culprit_site"]["line"]) == (1, place)
     assert report["critical_path"][0]["site"]["line"] == place
+
+
+@pytest.mark.parametrize(
+    ("depth", "marks"), [(1, []), (2, []), (3, TWO_CALLERS), (9, TWO_CALLERS)]
+)
+def test_a_wrapper_is_split_where_its_stacks_first_differ(any_job, depth, marks):
+    trace = any_job.run("planted", "wrapper", flags=["--call-sites", str(depth)]).trace
+    (site,) = (s for s in report_of(any_job.build, trace)["sites"] if s["line"] == line_of("wrapped"))
+    callers = site["callers"]
+    assert [(c["line"], c["calls"]) for c in callers] == [(line_of(mark), 2) for mark in marks]
+    if marks:
+        assert sum(caller["mpi_ns"] for caller in callers) == site["mpi_ns"]
+        assert sum(caller["waiting_ns"] for caller in callers) == site["wait_ns"]["collective"]
+        text = any_job.build.mpiferry("report", trace, "--top=9").stdout
+        assert f"from planted.c:{line_of('late caller')} " in text
 
 
 def test_a_late_partner_in_an_exchange_is_a_late_sender(job):

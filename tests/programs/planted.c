@@ -81,6 +81,26 @@ CASE_ON_REQUEST(stall)
     }
 }
 
+static __attribute__((noinline)) void synchronise(void)
+{
+    CHECK_EQUAL(MPI_Barrier(WORLD), MPI_SUCCESS); /* site: wrapped */
+}
+
+static __attribute__((noinline)) void synchronise_and_count(int *count)
+{
+    synchronise();
+    ++*count;
+}
+
+CASE_ON_REQUEST(wrapper)
+{
+    int count = 0;
+    synchronise_and_count(&count); /* site: prompt caller */
+    delay_rank(1);
+    synchronise_and_count(&count); /* site: late caller */
+    CHECK_EQUAL(count, 2);
+}
+
 CASE(imbalance)
 {
     int value = 0;

@@ -135,6 +135,22 @@ static void write_ranks(struct json *json, const struct report *report, size_t r
     json_close(json, ']');
 }
 
+/* `*rows` is what is left for the callers of all sites. */
+static void write_callers(struct json *json, const struct site *site, size_t *rows)
+{
+    json_open(json, "callers", '[');
+    for (size_t i = 0; i<site->stacks.count && * rows> 0; i++, --*rows) {
+        const struct stack_use *caller = site->stacks.items[i];
+        json_open(json, NULL, '{');
+        json_code_place(json, caller->place);
+        json_number(json, "calls", caller->calls);
+        json_number(json, "mpi_ns", caller->time);
+        json_number(json, "waiting_ns", caller->waiting);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+}
+
 static void write_calls_and_sites(struct json *json, const struct report *report, size_t rows)
 {
     json_open(json, "calls", '[');
@@ -146,10 +162,12 @@ static void write_calls_and_sites(struct json *json, const struct report *report
     }
     json_close(json, ']');
     json_open(json, "sites", '[');
+    size_t caller_rows = rows;
     for (size_t i = 0; i < report->sites.count && i < rows; i++) {
         json_open(json, NULL, '{');
         json_place(json, report->sites.items[i]);
         write_costs(json, report, &report->sites.items[i]->costs);
+        write_callers(json, report->sites.items[i], &caller_rows);
         json_close(json, '}');
     }
     json_close(json, ']');

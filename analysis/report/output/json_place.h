@@ -5,7 +5,8 @@
 #include "analysis/report/output/json_writer.h"
 #include "analysis/report/report.h"
 
-/* As members of the open object. */
+/* Both as members of the open object. */
+void json_code_place(struct json *json, struct code_place place);
 void json_place(struct json *json, const struct site *site);
 
 /* As an object of its own, or null. */

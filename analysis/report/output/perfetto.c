@@ -45,7 +45,7 @@ static void add_span(void *data, const struct span *span)
     json_thousandths(json, "dur", span->end - span->start);
     json_open(json, "args", '{');
     if (span->site != NULL && span->site->file[0] != '\0') {
-        json_text(json, "site", place_words(span->site).text);
+        json_text(json, "site", place_words(site_place(span->site)).text);
     }
     if (span->bytes > 0) {
         json_number(json, "bytes", span->bytes);

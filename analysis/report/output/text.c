@@ -40,6 +40,19 @@ static void print_costs(const struct report *report, const char *name, const str
            costs->bytes > 0 ? size_text(costs->bytes).text : "-");
 }
 
+static void print_callers(const struct report *report, const struct site *site, size_t rows)
+{
+    for (size_t i = 0; i < site->stacks.count && i < rows; i++) {
+        const struct stack_use *caller = site->stacks.items[i];
+        struct words place = place_words(caller->place);
+        char name[sizeof place.text + 8];
+        snprintf(name, sizeof name, "  from %s", place.text[0] != '\0' ? place.text : "elsewhere");
+        print_costs(report, name,
+                    &(struct costs){
+                        .calls = caller->calls, .time = caller->time, .waits = {caller->waiting}});
+    }
+}
+
 static void print_calls(const struct report *report, size_t rows)
 {
     print_table_head("By call", report->functions.count, rows);
@@ -55,6 +68,7 @@ static void print_calls(const struct report *report, size_t rows)
         for (size_t i = 0; i < report->sites.count && i < rows; i++) {
             const struct site *site = report->sites.items[i];
             print_costs(report, site_words(site).text, &site->costs);
+            print_callers(report, site, rows);
         }
     }
 }

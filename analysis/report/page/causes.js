@@ -13,12 +13,6 @@ function addEfficiencyFigure() {
     .join(", "));
 }
 
-// A table without rows hides its section.
-function makeSection(id, rows, columns, firstOrder, rowsInAll) {
-  byId(id).parentElement.hidden = !rows?.length;
-  makeTable(byId(id), rows ?? [], columns, firstOrder, rowsInAll);
-}
-
 function siteColumns(siteOf, rankOf) {
   return [
     { ...numberColumn("Rank", rankOf, (rank) => String(rank ?? "")), hidesIfZero: false },

@@ -64,6 +64,12 @@ function makeTable(holder, rows, allColumns, firstOrder, rowsInAll = rows.length
   };
 }
 
+// A table without rows hides its section.
+function makeSection(id, rows, columns, firstOrder, rowsInAll) {
+  byId(id).parentElement.hidden = !rows?.length;
+  makeTable(byId(id), rows ?? [], columns, firstOrder, rowsInAll);
+}
+
 const COST_COLUMNS = [
   numberColumn("Calls", (row) => row.calls, countText),
   numberColumn("In MPI", (row) => row.mpi_ns, timeText),
@@ -91,6 +97,14 @@ function makeTables() {
   ], "In MPI", data.siteCount);
   byId("site-filter").oninput = (event) => filterSites(event.target.value);
 
+  makeSection("callers", report.sites.flatMap((site) => site.callers.map((row) => ({ ...row, site }))), [
+    wordsColumn("Site", (row) => sourceText(row.site) ?? row.site.function),
+    wordsColumn("Call", (row) => row.site.call),
+    wordsColumn("From", sourceText, (row) => row.file),
+    wordsColumn("Function", (row) => row.function),
+    ...COST_COLUMNS.slice(0, 3),
+    numberColumn("Waiting", (row) => row.waiting_ns, timeText),
+  ], "In MPI");
   makeTable(byId("calls"), report.calls, [call, ...COST_COLUMNS], "In MPI");
   makeTable(byId("ranks"), report.ranks, [
     { ...numberColumn("Rank", (rank) => rank.rank, String), hidesIfZero: false },
@@ -105,8 +119,7 @@ function makeTables() {
     numberColumn("Count", (row) => row.count, countText),
     numberColumn("Bytes", (row) => row.bytes, sizeText),
   ], "Bytes");
-  byId("communicators-section").hidden = report.communicators.length === 0;
-  makeTable(byId("communicators"), report.communicators, [
+  makeSection("communicators", report.communicators, [
     wordsColumn("Name", (row) => row.name ?? `communicator ${row.id}`),
     numberColumn("Messages", (row) => row.messages, countText),
     numberColumn("Message bytes", (row) => row.message_bytes, sizeText),

@@ -1,4 +1,5 @@
 /* The life of one MPI call, and the booking of its time. */
+#include "analysis/report/callers.h"
 #include "analysis/report/cuda_failures.h"
 #include "analysis/report/replay/state.h"
 
@@ -27,16 +28,19 @@ static struct site *site_of(struct replay *replay, const char *call, int64_t con
     if (context == NULL) {
         return report_site(replay->report, call, enclosing, "", 0);
     }
-    const struct region *function = map_get(&all->regions, context->region_id);
-    const struct source_line *source = map_get(&all->source_lines, context->source_line_id);
-    return report_site(replay->report, call, function != NULL ? function->is.name : "",
-                       source != NULL ? definitions_string(all, source->file_id) : "",
-                       source != NULL ? source->line : 0);
+    struct code_place place = code_place_of(all, context);
+    return report_site(replay->report, call, place.function, place.file, place.line);
 }
 
+/* Where one rank's calls with one stack are counted. */
+struct origin {
+    struct share *share;
+    struct stack_use *stack;
+};
+
 /* Where the trace has no call sites, the region around the call stands in. */
-static struct share *share_of(struct replay *replay, const struct track *track,
-                              const struct event *event, const char *call)
+static const struct origin *origin_of(struct replay *replay, const struct track *track,
+                                      const struct event *event, const char *call)
 {
     int64_t context_id = event_attribute(event, ATTRIBUTE_CALL_SITE, ABSENT);
     const char *enclosing = context_id == ABSENT && track->frames.count > 0
@@ -44,13 +48,15 @@ static struct share *share_of(struct replay *replay, const struct track *track,
                                 : "";
     uint64_t key = key_of(event->object, (uint64_t)context_id, (uintptr_t)enclosing,
                           (uint64_t)track->lane.rank);
-    struct share *share = map_get(&replay->shares, key);
-    if (share == NULL) {
-        share = report_share(replay->report, site_of(replay, call, context_id, enclosing),
-                             track->lane.rank);
-        need_memory(map_put(&replay->shares, key, share));
+    struct origin *origin = map_ensure(&replay->origins, key, sizeof *origin);
+    if (origin->share == NULL) {
+        struct site *site = site_of(replay, call, context_id, enclosing);
+        origin->share = report_share(replay->report, site, track->lane.rank);
+        origin->stack = callers_find_stack(
+            replay->report, site,
+            map_get(&replay->definitions->calling_contexts, (uint64_t)context_id));
     }
-    return share;
+    return origin;
 }
 
 bool call_note_cuda_failure(struct replay *replay, const struct track *track,
@@ -90,7 +96,8 @@ void call_begin(struct replay *replay, struct track *track, const struct event *
 {
     struct call *call = malloc(sizeof *call);
     need_memory(call != NULL);
-    struct share *share = share_of(replay, track, event, region->name);
+    const struct origin *origin = origin_of(replay, track, event, region->name);
+    struct share *share = origin->share;
     share->site->kind = site_kind_of(&region->traits);
     *call = (struct call){
         .span = {.lane = &track->lane,
@@ -102,6 +109,7 @@ void call_begin(struct replay *replay, struct track *track, const struct event *
                  .kind = word_of(replay, event, ATTRIBUTE_MEMORY_KIND, memory_kind_names,
                                  MEMORY_KIND_COUNT)},
         .share = share,
+        .stack = origin->stack,
         .id = add_to_history(replay, track, share),
         .traits = &region->traits,
         .references = 1,
@@ -163,6 +171,10 @@ static void book_time(const struct call *call, const struct event *event)
     costs->calls++;
     costs->time += span->busy;
     costs->longest += excess(span->busy, costs->longest);
+    if (call->stack != NULL) {
+        call->stack->calls++;
+        call->stack->time += span->busy;
+    }
     if (event == NULL || event_attribute(event, ATTRIBUTE_UNFINISHED, false)) {
         costs->unfinished_calls++;
         costs->unfinished_time += span->busy;

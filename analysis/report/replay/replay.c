@@ -106,7 +106,7 @@ bool replay_trace(struct report *report, const struct views *views)
     history_free(&replay.history);
     map_free_all(&replay.series, NULL);
     map_free_all(&replay.regions, NULL);
-    map_clear(&replay.shares);
+    map_free_all(&replay.origins, NULL);
     free(replay.tracks);
     free(replay.gpus);
     return was_read;

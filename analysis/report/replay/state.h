@@ -52,7 +52,8 @@ struct call_part {
 struct call {
     struct span span;
     struct share *share;
-    struct call_id id; /* NO_CALL if it is inside another */
+    struct stack_use *stack; /* or null */
+    struct call_id id;       /* NO_CALL if it is inside another */
     const struct call_traits *traits;
     unsigned references;
     bool has_ended;
@@ -174,7 +175,7 @@ struct replay {
     uint64_t now;
     struct track *tracks; /* for each location; the rank is NO_RANK if it is not replayed */
     struct gpu *gpus;     /* for each rank */
-    struct map regions, shares, requests, channels, series, meetings, windows, phases;
+    struct map regions, origins, requests, channels, series, meetings, windows, phases;
     struct history history; /* its threads are the tracks */
     struct postings postings;
     size_t most_in_flight;

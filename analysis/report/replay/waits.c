@@ -70,6 +70,9 @@ static void book(struct replay *replay, struct call *call, struct cause cause, u
         span->culprit_rank = cause.culprit->rank;
     }
     span->wait += wait;
+    if (call->stack != NULL) {
+        call->stack->waiting += wait;
+    }
     history_add_wait(&replay->history, call->id, cause.source, wait);
     call->share->costs.waits[cause.kind] += wait;
     report_add_blame(replay->report, call->share->site,

@@ -2,6 +2,7 @@
 
 #include "common/array.h"
 #include "trace/journal/files.h"
+#include "trace/python/interpreter.h"
 #include "trace/recorder.h"
 
 #include <link.h>
@@ -62,13 +63,28 @@ static bool is_named(const char *path, const char *const *prefixes, size_t count
     return false;
 }
 
+/* ctypes and cffi call through libffi. */
+static bool serves_python(const struct dl_phdr_info *module)
+{
+    static const char *const foreign_calls[] = {"libffi.", "libffi-"};
+    return strstr(module->dlpi_name, "/mpi4py/MPI.") != NULL ||
+           is_named(module->dlpi_name, foreign_calls, COUNT_OF(foreign_calls)) ||
+           (python_layout != NULL && contains(module, (uintptr_t)python_function));
+}
+
 enum module_role module_role_of(const void *address)
 {
     static const char *const bindings[] = {"libmpichfort", "libmpifort", "libmpi_mpifh",
                                            "libmpi_usempi"};
     static const char *const cuda[] = {"libcuda.", "libcudart", "libcupti"};
     struct dl_phdr_info module;
-    if (!find_module(address, &module) || module.dlpi_name[0] == '\0') {
+    if (!find_module(address, &module)) {
+        return MODULE_PROGRAM;
+    }
+    if (serves_python(&module)) {
+        return MODULE_PYTHON;
+    }
+    if (module.dlpi_name[0] == '\0') {
         return MODULE_PROGRAM;
     }
     if (contains(&module, (uintptr_t)module_role_of) ||

@@ -8,6 +8,7 @@ enum module_role {
     MODULE_PROGRAM,
     MODULE_GO_BETWEEN, /* the layer, or an MPI's binding for another language */
     MODULE_CUDA,
+    MODULE_PYTHON, /* the interpreter, or what makes the calls that Python code asks for */
 };
 
 enum module_role module_role_of(const void *address);

@@ -5,6 +5,9 @@
 #include "common/smaller.h"
 #include "trace/journal/files.h"
 #include "trace/modules.h"
+#include "trace/python/interpreter.h"
+#include "trace/python/stack.h"
+#include "trace/threads.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -30,6 +33,8 @@ static _Atomic uint64_t cached_at_unloads;
 static struct map overflow;
 static pthread_mutex_t overflow_lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_bool has_overflow;
+
+static const struct python_stack no_python;
 
 static int (*unwind)(void **frames, int most);
 
@@ -60,6 +65,9 @@ void sites_start(void)
 {
     empty_cache();
     modules_start();
+    if (settings.call_sites != 0) {
+        python_find();
+    }
 }
 
 static uint32_t recall(uint64_t key)
@@ -101,11 +109,15 @@ static void remember(uint64_t key, uint32_t site)
     pthread_mutex_unlock(&overflow_lock);
 }
 
-static uint32_t define_site(uint64_t key, void *const *addresses, int count, bool from_cuda)
+static uint32_t define_site(uint64_t key, void *const *addresses, int count, bool from_cuda,
+                            const struct python_stack *python)
 {
-    struct site_frame frames[MOST_FRAMES];
+    struct site_frame frames[MOST_FRAMES + CALL_SITES_MAX];
     for (int i = 0; i < count; i++) {
         frames[i] = module_frame_of(addresses[i]);
+    }
+    for (int i = 0; i < python->count; i++) {
+        frames[count++] = (struct site_frame){MODULE_OF_PYTHON_PLACES, python->places[i]};
     }
     uint32_t site = journal_define_once(DEFINE_SITE, (uint64_t[4]){settings.call_sites, from_cuda},
                                         frames, (size_t)count * sizeof *frames);
@@ -113,18 +125,40 @@ static uint32_t define_site(uint64_t key, void *const *addresses, int count, boo
     return site;
 }
 
-static bool is_skipped(const void *address, bool from_cuda)
+static uint32_t site_of_frames(void *const *addresses, int count, bool from_cuda,
+                               const struct python_stack *python)
+{
+    uint64_t hash = hash_bytes(from_cuda, addresses, (size_t)count * sizeof *addresses);
+    for (int i = 0; i < python->count; i++) {
+        hash = hash_number(hash, python->places[i]);
+    }
+    uint64_t key = hash >> SITE_NUMBER_BITS | HASHED_KEY;
+    uint32_t site = recall(key);
+    return site != TRACE_NO_ID ? site : define_site(key, addresses, count, from_cuda, python);
+}
+
+static enum module_role role_of(const void *address)
 {
     uint64_t key = (uintptr_t)address | HASHED_KEY;
     uint32_t role = recall(key);
     if (role == TRACE_NO_ID) {
         role = module_role_of(address);
+        if (role == MODULE_PYTHON && python_layout == NULL) {
+            python_find(); /* a program may load it after it has started MPI */
+        }
         remember(key, role);
     }
+    return role;
+}
+
+static bool is_skipped(const void *address, bool from_cuda)
+{
+    enum module_role role = role_of(address);
     return role == MODULE_GO_BETWEEN || (from_cuda && role == MODULE_CUDA);
 }
 
-static uint32_t site_from_stack(const void *caller, bool from_cuda)
+static uint32_t site_from_stack(const void *caller, bool from_cuda,
+                                const struct python_stack *python)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load_unwinder);
@@ -145,21 +179,42 @@ static uint32_t site_from_stack(const void *caller, bool from_cuda)
     }
     /* Only the frames that are kept: those above them vary without end in a recursion. */
     int kept = (int)smaller(count - first, wanted);
-    uint64_t hash = hash_bytes(from_cuda, stack + first, (size_t)kept * sizeof *stack);
-    uint64_t key = hash >> SITE_NUMBER_BITS | HASHED_KEY;
-    uint32_t site = recall(key);
-    return site != TRACE_NO_ID ? site : define_site(key, stack + first, kept, from_cuda);
+    for (int i = 0; i < kept && python->count > 0; i++) {
+        if (role_of(stack[first + i]) == MODULE_PYTHON) {
+            kept = i;
+        }
+    }
+    return site_of_frames(stack + first, kept, from_cuda, python);
 }
 
-static uint32_t site_of_lone_caller(const void *caller)
+/* Nothing is cached under the caller's address, since many lines of Python share one caller. */
+static uint32_t site_under_python(const void *caller, enum module_role role)
+{
+    struct python_stack python;
+    python_read_stack(&this_thread->python_places, (int)settings.call_sites, &python);
+    if (role == MODULE_PYTHON && python.count > 0) {
+        return site_of_frames(NULL, 0, false, &python);
+    }
+    return settings.call_sites == 1 && role != MODULE_GO_BETWEEN
+               ? site_of_frames((void *const *)&caller, 1, false, &python)
+               : site_from_stack(caller, false, &python);
+}
+
+static uint32_t find_site(const void *caller)
 {
     uint64_t address = (uintptr_t)caller;
-    uint32_t site = recall(address);
+    bool is_lone = settings.call_sites == 1;
+    uint32_t site = is_lone && python_layout == NULL ? recall(address) : TRACE_NO_ID;
     if (site != TRACE_NO_ID) {
         return site;
     }
-    return is_skipped(caller, false) ? site_from_stack(caller, false)
-                                     : define_site(address, (void *const *)&caller, 1, false);
+    enum module_role role = role_of(caller);
+    if (python_layout != NULL) {
+        return site_under_python(caller, role);
+    }
+    return is_lone && role != MODULE_GO_BETWEEN
+               ? define_site(address, (void *const *)&caller, 1, false, &no_python)
+               : site_from_stack(caller, false, &no_python);
 }
 
 uint32_t site_search(const void *caller)
@@ -168,13 +223,12 @@ uint32_t site_search(const void *caller)
         return TRACE_NO_ID;
     }
     int saved_errno = errno;
-    uint32_t site =
-        settings.call_sites == 1 ? site_of_lone_caller(caller) : site_from_stack(caller, false);
+    uint32_t site = find_site(caller);
     errno = saved_errno;
     return site;
 }
 
 uint32_t site_of_cuda_call(const void *caller)
 {
-    return settings.call_sites == 0 ? TRACE_NO_ID : site_from_stack(caller, true);
+    return settings.call_sites == 0 ? TRACE_NO_ID : site_from_stack(caller, true, &no_python);
 }

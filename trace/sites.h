@@ -1,5 +1,5 @@
 /* Numbers the places that calls come from. The journal gets modules and offsets; names and lines
- * are looked up in the conversion. */
+ * are looked up in the conversion. Only those of Python code are written at once. */
 #ifndef TRACE_SITES_H
 #define TRACE_SITES_H
 
@@ -20,7 +20,7 @@ HOT_INLINE size_t site_home(uint64_t key)
 void sites_start(void);
 uint32_t site_search(const void *caller);
 
-/* TRACE_NO_ID if the user wants no call sites. */
+/* TRACE_NO_ID if the user wants no call sites. The thread must have a recorder. */
 HOT_INLINE uint32_t site_of(const void *caller)
 {
     uint64_t key = (uintptr_t)caller;

@@ -48,6 +48,7 @@ static bool begin_file(struct thread_recorder *self)
     self->held_sync = TRACE_NO_ID;
     self->synced_at = UINT64_MAX;
     self->totals = NULL;
+    python_places_forget(&self->python_places);
     /* No call or message is like these. */
     memset(self->shapes, 0xff, sizeof self->shapes);
     memset(self->arrivals, 0xff, sizeof self->arrivals);

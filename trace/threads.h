@@ -6,6 +6,7 @@
 #include "common/thread.h"
 #include "trace/journal/stream.h"
 #include "trace/policy.h"
+#include "trace/python/places.h"
 
 /* An open call of a thread whose calls nest. */
 struct call_frame {
@@ -33,6 +34,7 @@ struct thread_recorder {
     struct call_shape shapes[SHAPE_SLOTS];
     struct arrival arrivals[SHAPE_SLOTS];
     struct call_frame frames[DEEPEST_CALL];
+    struct python_places python_places;
     unsigned index;
     struct thread_recorder *next_idle;
     struct thread_recorder *_Atomic next;

@@ -101,6 +101,8 @@ $(foreach mpi,$(MPIS),$(eval $(BUILD)/tests/$(mpi)/streams: \
 $(BUILD)/tests/%/streams: private override LDFLAGS += \
     -Wl,-rpath,'$$ORIGIN/../../lib$(LD_RUN_PATH:%=:%)'
 
+$(BUILD)/tests/%/libwithout_lines.so: private override LDFLAGS += -Wl,--strip-debug
+
 $(foreach mpi,$(MPIS),$(eval $(call programs_for_mpi,$(mpi))))
 $(foreach mpi,$(MPIS),$(foreach name,$(call program_names,$(wildcard $(program_folder)/*/*.c)), \
     $(if $(filter $(name),$(program_list)),$(eval $(call folder_program,$(mpi),$(name))))))

@@ -2,15 +2,65 @@
 #include "trace/convert/references.h"
 #include "trace/convert/symbols.h"
 
+#include <stdio.h>
 #include <string.h>
+
+static struct site_frame frame_of(const struct definition *site, size_t index)
+{
+    struct site_frame frame;
+    memcpy(&frame, site->payload + index * sizeof frame, sizeof frame);
+    return frame;
+}
+
+static void locate_in_python(const struct definition *found, struct source_place *place)
+{
+    const char *function = found != NULL ? found->payload : "unknown";
+    snprintf(place->function, sizeof place->function, "%s", function);
+    snprintf(place->file, sizeof place->file, "%s",
+             found != NULL ? function + strlen(function) + 1 : "unknown");
+    place->line = found != NULL ? (uint32_t)found->head.value[0] : 0;
+}
 
 static void locate(const struct references *references, const struct definition *site, size_t index,
                    struct source_place *place)
 {
-    struct site_frame frame;
-    memcpy(&frame, site->payload + index * sizeof frame, sizeof frame);
-    symbols_locate(rank_journal_get(references->journal, DEFINE_MODULE, frame.module), frame.offset,
-                   place);
+    const struct rank_journal *journal = references->journal;
+    struct site_frame frame = frame_of(site, index);
+    if (frame.module == MODULE_OF_PYTHON_PLACES) {
+        locate_in_python(rank_journal_get(journal, DEFINE_PYTHON_PLACE, frame.offset), place);
+    } else {
+        symbols_locate(rank_journal_get(journal, DEFINE_MODULE, frame.module), frame.offset, place);
+    }
+}
+
+/* A library without lines gives way to the Python code that called it. */
+static size_t count_library_frames(const struct references *references,
+                                   const struct definition *site, size_t count)
+{
+    size_t native = 0;
+    while (native < count && frame_of(site, native).module != MODULE_OF_PYTHON_PLACES) {
+        native++;
+    }
+    if (native == 0 || native == count) {
+        return 0;
+    }
+    struct source_place place;
+    locate(references, site, 0, &place);
+    return place.line == 0 ? native : 0;
+}
+
+/* One line of Python may run a whole simulation, whose functions must stay apart. */
+static void name_library_function(const struct references *references,
+                                  const struct definition *site, struct source_place *place)
+{
+    struct source_place library;
+    locate(references, site, 0, &library);
+    size_t length = strlen(place->function);
+    size_t room = sizeof place->function - length;
+    if (room > sizeof " via ") {
+        snprintf(place->function + length, room, " via %.*s", (int)(room - sizeof " via "),
+                 library.function);
+    }
 }
 
 /* A static CUDA runtime has symbols but no lines. */
@@ -55,12 +105,17 @@ uint32_t reference_site(struct references *references, uint32_t site)
         return TRACE_NO_ID;
     }
     size_t count = frames->head.size / sizeof(struct site_frame);
-    size_t first = frames->head.value[1] ? count_runtime_frames(references, frames, count) : 0;
+    bool from_cuda = frames->head.value[1] != 0;
+    size_t first = from_cuda ? count_runtime_frames(references, frames, count)
+                             : count_library_frames(references, frames, count);
     uint64_t depth = frames->head.value[0];
     uint32_t number = TRACE_NO_ID;
     for (size_t i = count - first > depth ? first + depth : count; i-- > first;) {
         struct source_place place;
         locate(references, frames, i, &place);
+        if (i == first && first != 0 && !from_cuda) {
+            name_library_function(references, frames, &place);
+        }
         number = add_frame(references->catalog, &place, number);
     }
     map_put(&references->sites, site, (void *)((uintptr_t)number + 1));

@@ -380,6 +380,15 @@ static uint32_t append(const struct journal_definition *definition, const void *
     return defined[definition->type]++;
 }
 
+void journal_needs_version(uint64_t version)
+{
+    pthread_mutex_lock(&definitions_lock);
+    if (journal.header != NULL && journal.header->mark.version < version) {
+        journal.header->mark.version = version;
+    }
+    pthread_mutex_unlock(&definitions_lock);
+}
+
 uint32_t journal_define(enum definition_type type, const uint64_t *values, const void *payload,
                         size_t size)
 {

@@ -8,9 +8,11 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-/* Version 3 adds nested calls. A file is marked with it only once it holds one. */
-#define JOURNAL_VERSION 3
+/* A file is marked with a later version only once it holds what that version adds. */
 #define JOURNAL_FIRST_VERSION 2
+#define JOURNAL_NESTING_VERSION 3
+#define JOURNAL_PYTHON_VERSION 4
+#define JOURNAL_VERSION JOURNAL_PYTHON_VERSION
 #define JOURNAL_MAGIC "mpiferry"
 
 /* Each name starts with the rank; a thread's goes on with its number. */
@@ -68,12 +70,13 @@ enum definition_type {
     DEFINE_MODULE,      /* size of the build id; the build id and the path */
     DEFINE_SITE,        /* frames to show, whether a CUDA runtime's may lead; struct site_frame */
     DEFINE_TEXT,
-    DEFINE_GROUP,       /* int32_t ranks of the job */
-    DEFINE_COMM,        /* key, parent, local group, remote group */
-    DEFINE_COMM_NAME,   /* comm; text */
-    DEFINE_WINDOW,      /* comm */
-    DEFINE_WINDOW_NAME, /* window; text */
-    DEFINE_STREAM,      /* context, stream, device, whether it is the layer's */
+    DEFINE_GROUP,        /* int32_t ranks of the job */
+    DEFINE_COMM,         /* key, parent, local group, remote group */
+    DEFINE_COMM_NAME,    /* comm; text */
+    DEFINE_WINDOW,       /* comm */
+    DEFINE_WINDOW_NAME,  /* window; text */
+    DEFINE_STREAM,       /* context, stream, device, whether it is the layer's */
+    DEFINE_PYTHON_PLACE, /* line; texts of the function and the file. Since version 4 */
     DEFINE_TYPE_COUNT
 };
 
@@ -92,6 +95,9 @@ static inline uint64_t definition_check(const struct journal_definition *definit
     hash = hash_bytes(hash, definition->value, sizeof definition->value);
     return hash_bytes(hash, payload, definition->size);
 }
+
+/* For a module: the offset is the number of a Python place. Such frames come last in a site. */
+#define MODULE_OF_PYTHON_PLACES (1ULL << 32)
 
 struct site_frame {
     uint64_t module; /* TRACE_NO_ID: the offset is an address */

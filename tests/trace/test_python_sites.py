@@ -16,7 +16,8 @@ SCRIPT = ROOT / "tests/programs/python_sites.py"
 SUMMARY = ["--record", "summary"]
 ASK_BUILD = """
 import platform, sys
-print(sys.version_info[1], platform.machine() == "x86_64" and sys.abiflags == "")
+is_release = sys.version_info.releaselevel == "final" and sys.implementation.name == "cpython"
+print(sys.version_info[1], is_release and platform.machine() == "x86_64" and sys.abiflags == "")
 """
 
 
@@ -24,7 +25,7 @@ print(sys.version_info[1], platform.machine() == "x86_64" and sys.abiflags == ""
 def minor(build):
     """The interpreter's minor version, if it is one whose frames are read."""
     version, is_ordinary = build.run(PYTHON, "-c", ASK_BUILD).stdout.split()
-    return int(version) if is_ordinary == "True" and 9 <= int(version) <= 15 else None
+    return int(version) if is_ordinary == "True" and 9 <= int(version) <= 14 else None
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ int main(void)
                                           "3.11.1 (main)",
                                           "3.14.0a7 (main)",
                                           "3.14.0rc1 (main)",
-                                          "3.16.0 (main)",
+                                          "3.15.0 (main)",
                                           "4.12.0 (main)"};
     for (size_t i = 0; i < sizeof refused / sizeof *refused; i++) {
         EXPECT(python_layout_of(refused[i]) == NULL);

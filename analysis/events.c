@@ -1,6 +1,7 @@
 #include "analysis/events.h"
 
 #include "analysis/event_files.h"
+#include "analysis/event_queue.h"
 #include "analysis/heap.h"
 #include "analysis/local_definitions.h"
 #include "analysis/progress.h"
@@ -14,8 +15,15 @@ static struct heap_entry entry_of(struct event_file *file)
     return (struct heap_entry){event_batch_next_time(&file->batch), file->location->is.id, file};
 }
 
-static bool merge(struct event_files *files, event_handler *handle, void *data)
+struct merge {
+    struct event_files files;
+    bool is_sound;
+};
+
+static void merge_files(struct event_queue *queue, void *source)
 {
+    struct merge *merge = source;
+    struct event_files *files = &merge->files;
     const struct definitions *definitions = &files->archive->definitions;
     struct heap unfinished = {0};
     for (size_t i = 0; i < definitions->location_list.count; i++) {
@@ -24,13 +32,13 @@ static bool merge(struct event_files *files, event_handler *handle, void *data)
         }
     }
     struct progress progress = {.total = definitions_event_count(definitions)};
-    struct event event = {.attributes = (int64_t[ATTRIBUTE_COUNT]){0}};
+
     bool is_sound = true;
     for (uint64_t done = 1; is_sound && unfinished.count > 0; done++) {
         struct event_file *file = unfinished.items[0].value;
-        event.location = file->location;
-        event_batch_take(&file->batch, &event);
-        handle(data, &event);
+        struct event *event = event_queue_next(queue);
+        event->location = file->location;
+        event_batch_take(&file->batch, event);
         is_sound = !event_batch_is_empty(&file->batch) || event_files_refill(files, file);
         if (event_batch_is_empty(&file->batch)) {
             heap_take_least(&unfinished);
@@ -43,7 +51,7 @@ static bool merge(struct event_files *files, event_handler *handle, void *data)
     }
     progress_end(&progress);
     free(unfinished.items);
-    return is_sound;
+    merge->is_sound = is_sound;
 }
 
 bool events_read(struct archive *archive, event_handler *handle, void *data, uint64_t *count)
@@ -52,9 +60,11 @@ bool events_read(struct archive *archive, event_handler *handle, void *data, uin
     if (!local_definitions_read(archive)) {
         return false;
     }
-    struct event_files files;
-    bool is_sound = event_files_open(&files, archive) && merge(&files, handle, data);
-    *count = files.records;
-    event_files_close(&files);
-    return is_sound;
+    struct merge merge = {0};
+    if (event_files_open(&merge.files, archive)) {
+        event_queue_run(merge_files, &merge, handle, data);
+    }
+    *count = merge.files.records;
+    event_files_close(&merge.files);
+    return merge.is_sound;
 }

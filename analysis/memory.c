@@ -4,6 +4,7 @@
 #include "common/files.h"
 #include "common/smaller.h"
 
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,6 +20,8 @@ void remove_on_lack_of_memory(const char *path)
 
 void end_for_lack_of_memory(void)
 {
+    static pthread_mutex_t only_one_thread = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&only_one_thread);
     for (size_t i = 0; i < smaller(temporary_count, COUNT_OF(temporary_paths)); i++) {
         /* To go through a folder takes memory. */
         if (unlink(temporary_paths[i]) != 0) {

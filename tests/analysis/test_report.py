@@ -82,12 +82,12 @@ def test_a_planted_stall_is_named_as_one_iteration(job):
     assert report["critical_path"][0]["site"]["line"] == place
 
 
-@pytest.mark.parametrize(
-    ("depth", "marks"), [(1, []), (2, []), (3, TWO_CALLERS), (9, TWO_CALLERS)]
-)
+@pytest.mark.parametrize(("depth", "marks"), [(1, []), (2, []), (3, TWO_CALLERS), (9, TWO_CALLERS)])
 def test_a_wrapper_is_split_where_its_stacks_first_differ(any_job, depth, marks):
     trace = any_job.run("planted", "wrapper", flags=["--call-sites", str(depth)]).trace
-    (site,) = (s for s in report_of(any_job.build, trace)["sites"] if s["line"] == line_of("wrapped"))
+    (site,) = (
+        s for s in report_of(any_job.build, trace)["sites"] if s["line"] == line_of("wrapped")
+    )
     callers = site["callers"]
     assert [(c["line"], c["calls"]) for c in callers] == [(line_of(mark), 2) for mark in marks]
     if marks:

@@ -192,7 +192,9 @@ def test_phases_count_a_range_inside_its_namesake_once(build, scene):
     def solve(rank, work):
         def inner():
             scene.call(rank, "solve", 10, 20)
-            scene.call(rank, "halo", work, 1000, inside=lambda: scene.call(rank, "MPI_Pack", work, 990))
+            scene.call(
+                rank, "halo", work, 1000, inside=lambda: scene.call(rank, "MPI_Pack", work, 990)
+            )
 
         scene.call(rank, "solve", 0, 1000, inside=inner)
 

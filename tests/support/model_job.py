@@ -130,7 +130,9 @@ def delay_costs(result: Run) -> dict[tuple[int, int], float]:
     for rank, wait, since in reversed(result.waits):
         late, early = profile(wait.source, since, wait.until), profile(rank, since, wait.start)
         delays = {activity: max(time - early[activity], 0) for activity, time in late.items()}
-        held = [(c, overlap(c.start, c.until, since, wait.until)) for c in result.calls[wait.source]]
+        held = [
+            (c, overlap(c.start, c.until, since, wait.until)) for c in result.calls[wait.source]
+        ]
         whole = sum(delays.values()) + sum(time for _, time in held)
         rate = (wait.until - wait.start + wait.passed) / whole
         for (line, _), delay in delays.items():

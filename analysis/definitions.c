@@ -48,6 +48,14 @@ static OTF2_CallbackCode on_attribute(void *data, OTF2_AttributeRef id, OTF2_Str
     return OTF2_CALLBACK_SUCCESS;
 }
 
+static OTF2_CallbackCode on_parameter(void *data, OTF2_ParameterRef id, OTF2_StringRef name,
+                                      OTF2_ParameterType type)
+{
+    struct definitions *all = data;
+    define(&all->parameters, id, name, sizeof(struct definition));
+    return OTF2_CALLBACK_SUCCESS;
+}
+
 static struct process *define_process(struct definitions *all, uint64_t id, OTF2_StringRef name)
 {
     struct process *process = define(&all->processes, id, name, sizeof *process);
@@ -63,7 +71,20 @@ static OTF2_CallbackCode on_process(void *data, OTF2_LocationGroupRef id, OTF2_S
                                     OTF2_LocationGroupType type, OTF2_SystemTreeNodeRef node,
                                     OTF2_LocationGroupRef creator)
 {
-    define_process(data, id, name)->creator_id = creator;
+    struct process *process = define_process(data, id, name);
+    process->creator_id = creator;
+    process->node_id = node;
+    return OTF2_CALLBACK_SUCCESS;
+}
+
+static OTF2_CallbackCode on_process_property(void *data, OTF2_LocationGroupRef process,
+                                             OTF2_StringRef name, OTF2_Type type,
+                                             OTF2_AttributeValue value)
+{
+    struct definitions *all = data;
+    need_memory(type != OTF2_TYPE_STRING ||
+                ARRAY_PUSH(&all->process_properties,
+                           (struct process_property){process, name, value.stringRef}));
     return OTF2_CALLBACK_SUCCESS;
 }
 
@@ -93,6 +114,7 @@ static OTF2_CallbackCode on_region(void *data, OTF2_RegionRef id, OTF2_StringRef
     struct region *region = define(&all->regions, id, name, sizeof *region);
     if (region != NULL) {
         region->paradigm = paradigm;
+        region->role = role;
     }
     return OTF2_CALLBACK_SUCCESS;
 }
@@ -172,8 +194,9 @@ static OTF2_CallbackCode on_window(void *data, OTF2_RmaWinRef id, OTF2_StringRef
 
 static void link_names(struct definitions *all)
 {
-    const struct map *maps[] = {&all->attributes, &all->processes, &all->locations, &all->regions,
-                                &all->groups,     &all->comms,     &all->windows};
+    const struct map *maps[] = {&all->attributes, &all->processes, &all->locations,
+                                &all->regions,    &all->groups,    &all->comms,
+                                &all->windows,    &all->parameters};
     for (size_t i = 0; i < COUNT_OF(maps); i++) {
         size_t cursor = 0;
         for (struct definition *one; (one = map_next(maps[i], &cursor)) != NULL;) {
@@ -267,6 +290,8 @@ bool definitions_read(struct definitions *definitions, OTF2_Reader *reader, uint
     OTF2_GlobalDefReaderCallbacks_SetStringCallback(callbacks, on_string);
     OTF2_GlobalDefReaderCallbacks_SetAttributeCallback(callbacks, on_attribute);
     OTF2_GlobalDefReaderCallbacks_SetLocationGroupCallback(callbacks, on_process);
+    OTF2_GlobalDefReaderCallbacks_SetLocationGroupPropertyCallback(callbacks, on_process_property);
+    OTF2_GlobalDefReaderCallbacks_SetParameterCallback(callbacks, on_parameter);
     OTF2_GlobalDefReaderCallbacks_SetLocationCallback(callbacks, on_location);
     OTF2_GlobalDefReaderCallbacks_SetRegionCallback(callbacks, on_region);
     OTF2_GlobalDefReaderCallbacks_SetSourceCodeLocationCallback(callbacks, on_source_line);
@@ -313,6 +338,8 @@ void definitions_free(struct definitions *definitions)
     map_free_all(&definitions->windows, NULL);
     map_free_all(&definitions->source_lines, NULL);
     map_free_all(&definitions->calling_contexts, NULL);
+    map_free_all(&definitions->parameters, NULL);
+    free(definitions->process_properties.items);
     free(definitions->location_list.items);
 }
 
@@ -331,13 +358,13 @@ uint64_t definitions_event_count(const struct definitions *definitions)
     return count;
 }
 
-OTF2_AttributeRef definitions_attribute(const struct definitions *definitions, const char *name)
+uint32_t definitions_id_of(const struct map *named, const char *name)
 {
     size_t cursor = 0;
-    for (const struct definition *one; (one = map_next(&definitions->attributes, &cursor));) {
+    for (const struct definition *one; (one = map_next(named, &cursor));) {
         if (strcmp(one->name, name) == 0) {
-            return (OTF2_AttributeRef)one->id;
+            return (uint32_t)one->id;
         }
     }
-    return OTF2_UNDEFINED_ATTRIBUTE;
+    return OTF2_UNDEFINED_UINT32;
 }

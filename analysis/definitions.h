@@ -21,7 +21,15 @@ struct process {
     size_t index;
     int64_t rank; /* in the job, or -1 */
     unsigned thread_count;
+    OTF2_SystemTreeNodeRef node_id;
     OTF2_LocationGroupRef creator_id; /* of a GPU context: its rank's group */
+};
+
+/* A text that describes a process. */
+struct process_property {
+    OTF2_LocationGroupRef process_id;
+    OTF2_StringRef name_id;
+    OTF2_StringRef value_id;
 };
 
 struct location {
@@ -38,6 +46,7 @@ struct location {
 struct region {
     struct definition is;
     OTF2_Paradigm paradigm;
+    OTF2_RegionRole role;
     bool is_mpi_call;
 };
 
@@ -83,7 +92,8 @@ struct definitions {
     uint64_t tick_count;
     uint32_t rank_count;
     struct map strings, attributes, processes, locations, regions, groups, comms, windows;
-    struct map source_lines, calling_contexts;
+    struct map source_lines, calling_contexts, parameters;
+    ARRAY_OF(struct process_property) process_properties;
     ARRAY_OF(struct location *) location_list;
     const char *flaw; /* why definitions_read failed, if OTF2 itself did not */
 };
@@ -99,7 +109,7 @@ const char *definitions_string(const struct definitions *definitions, uint64_t i
 /* As the locations declare it; some tools declare too few, or none. */
 uint64_t definitions_event_count(const struct definitions *definitions);
 
-/* OTF2_UNDEFINED_ATTRIBUTE if there is none of that name. */
-OTF2_AttributeRef definitions_attribute(const struct definitions *definitions, const char *name);
+/* Among the attributes or the parameters. OTF2_UNDEFINED_UINT32 if none has that name. */
+uint32_t definitions_id_of(const struct map *named, const char *name);
 
 #endif

@@ -42,6 +42,7 @@ void event_batch_add(struct event_batch *batch, const struct event *event)
         put(&at, event->tag);
         put(&at, event->operation);
         put(&at, event->bytes);
+        put(&at, event->sent);
         put(&at, event->number);
     }
     put(&at, event->attribute_bits);
@@ -71,6 +72,7 @@ void event_batch_take(struct event_batch *batch, struct event *event)
         event->tag = (uint32_t)get(&at);
         event->operation = (OTF2_CollectiveOp)get(&at);
         event->bytes = get(&at);
+        event->sent = get(&at);
         event->number = get(&at);
     }
     event->attribute_bits = (unsigned)get(&at);

@@ -4,8 +4,8 @@
 
 #include "analysis/events.h"
 
-/* Nine numbers and the attributes, of up to ten bytes each. */
-#define LONGEST_PACKED_EVENT ((size_t)10 * (9 + ATTRIBUTE_COUNT))
+/* Ten numbers and the attributes, of up to ten bytes each. */
+#define LONGEST_PACKED_EVENT ((size_t)10 * (10 + ATTRIBUTE_COUNT))
 
 struct event_batch {
     ARRAY_OF(uint8_t) bytes;

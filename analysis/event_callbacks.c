@@ -28,7 +28,14 @@ struct event_sink event_sink_for(const struct definitions *definitions)
     };
     struct event_sink sink = {0};
     for (enum attribute attribute = 0; attribute < ATTRIBUTE_COUNT; attribute++) {
-        sink.attribute_ids[attribute] = definitions_attribute(definitions, names[attribute]);
+        sink.attribute_ids[attribute] =
+            definitions_id_of(&definitions->attributes, names[attribute]);
+    }
+    static const char *const parameters[PARAMETER_COUNT] = {"block_bytes", "neighbourhood_begin",
+                                                            "neighbourhood_end"};
+    for (enum parameter parameter = 0; parameter < PARAMETER_COUNT; parameter++) {
+        sink.parameter_ids[parameter] =
+            definitions_id_of(&definitions->parameters, parameters[parameter]);
     }
     return sink;
 }
@@ -128,7 +135,7 @@ static OTF2_CallbackCode on_cancelled(RECORD, uint64_t request)
 
 #define COLLECTIVE uint32_t object, uint32_t root, uint64_t sent, uint64_t received
 #define OF_COLLECTIVE                                                                              \
-    .operation = operation, .object = object, .peer = root, .bytes = sent + received
+    .operation = operation, .object = object, .peer = root, .bytes = sent + received, .sent = sent
 
 static OTF2_CallbackCode on_collective_begin(RECORD)
 {
@@ -149,6 +156,31 @@ static OTF2_CallbackCode on_collective_ended(RECORD, OTF2_CollectiveOp operation
                                              uint64_t request)
 {
     return DELIVER(EVENT_COLLECTIVE_ENDED, OF_COLLECTIVE, .number = request);
+}
+
+static OTF2_CallbackCode on_parameter(RECORD, OTF2_ParameterRef parameter, uint64_t value)
+{
+    const struct event_sink *known = sink;
+    OTF2_AttributeRef const *ids = known->attribute_ids;
+    if (parameter == known->parameter_ids[PARAMETER_BLOCK_BYTES]) {
+        int32_t peer = -1;
+        OTF2_AttributeList_GetInt32(list, ids[ATTRIBUTE_PEER], &peer);
+        return DELIVER(EVENT_BLOCK, .peer = (uint32_t)peer, .bytes = value);
+    }
+    if (parameter == known->parameter_ids[PARAMETER_NEIGHBOURHOOD_BEGIN]) {
+        return DELIVER(value == 0 ? EVENT_COLLECTIVE_BEGIN : EVENT_COLLECTIVE_STARTED,
+                       .number = value);
+    }
+    if (parameter == known->parameter_ids[PARAMETER_NEIGHBOURHOOD_END]) {
+        OTF2_CommRef comm = OTF2_UNDEFINED_COMM;
+        uint64_t bytes = 0;
+        OTF2_AttributeList_GetCommRef(list, ids[ATTRIBUTE_COMMUNICATOR], &comm);
+        OTF2_AttributeList_GetUint64(list, ids[ATTRIBUTE_BYTES], &bytes);
+        return DELIVER(value == 0 ? EVENT_COLLECTIVE_END : EVENT_COLLECTIVE_ENDED,
+                       .operation = COLLECTIVE_OP_NEIGHBOURHOOD, .object = comm,
+                       .peer = OTF2_COLLECTIVE_ROOT_NONE, .bytes = bytes, .number = value);
+    }
+    return OTF2_CALLBACK_SUCCESS;
 }
 
 static OTF2_CallbackCode on_window_collective_end(RECORD, OTF2_CollectiveOp operation,
@@ -242,6 +274,7 @@ OTF2_EvtReaderCallbacks *event_callbacks_new(void)
     ON(MpiCollectiveEnd, on_collective_end);
     ON(NonBlockingCollectiveRequest, on_collective_started);
     ON(NonBlockingCollectiveComplete, on_collective_ended);
+    ON(ParameterUnsignedInt, on_parameter);
     ON(RmaCollectiveBegin, on_collective_begin);
     ON(RmaCollectiveEnd, on_window_collective_end);
     ON(RmaWinCreate, on_window_created);

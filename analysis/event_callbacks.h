@@ -4,9 +4,17 @@
 
 #include "analysis/event_batch.h"
 
+enum parameter {
+    PARAMETER_BLOCK_BYTES,
+    PARAMETER_NEIGHBOURHOOD_BEGIN,
+    PARAMETER_NEIGHBOURHOOD_END,
+    PARAMETER_COUNT
+};
+
 /* The callbacks' user data. */
 struct event_sink {
     OTF2_AttributeRef attribute_ids[ATTRIBUTE_COUNT];
+    OTF2_ParameterRef parameter_ids[PARAMETER_COUNT];
     int64_t attribute_values[ATTRIBUTE_COUNT]; /* of the record that is being read */
     struct event_batch *batch;
 };

@@ -19,6 +19,7 @@ enum event_type {
     EVENT_COLLECTIVE_END,
     EVENT_COLLECTIVE_STARTED,
     EVENT_COLLECTIVE_ENDED,
+    EVENT_BLOCK, /* what the collective that begins next gives one peer */
     EVENT_WINDOW_CREATED,
     EVENT_WINDOW_DESTROYED,
     EVENT_WINDOW_COLLECTIVE_END,
@@ -48,6 +49,9 @@ enum attribute {
     ATTRIBUTE_COUNT
 };
 
+/* OTF2 has no such operation. */
+#define COLLECTIVE_OP_NEIGHBOURHOOD UINT8_MAX
+
 /* Each type fills the fields that its OTF2 record has. */
 struct event {
     enum event_type type;
@@ -58,6 +62,7 @@ struct event {
     uint32_t tag;
     OTF2_CollectiveOp operation;
     uint64_t bytes;
+    uint64_t sent;   /* a collective's part of `bytes` */
     uint64_t number; /* of the request, lock or access */
     bool is_get;
     bool is_exclusive;       /* a lock */

@@ -16,6 +16,7 @@ struct options {
     uint64_t top;
     uint64_t from; /* nanoseconds */
     uint64_t to;
+    const char *phase;      /* or null */
     uint64_t history_limit; /* bytes */
     uint64_t threshold;     /* billionths of a percent */
 

@@ -130,8 +130,13 @@ static bool append_to_preload(const struct library *library)
     if (library != NULL) {
         char hooks[PATH_MAX];
         format_path(hooks, "%s/" HOOKS_LIBRARY, library->folder);
-        if (settings.gpu_activity && access(hooks, R_OK) == 0) {
+        bool has_hooks = access(hooks, R_OK) == 0;
+        if (has_hooks && settings.gpu_activity) {
             fprintf(text, "%s:", hooks);
+        }
+        /* NVTX looks only once, perhaps before MPI starts. Another tool's claim stands. */
+        if (has_hooks && settings.nvtx && settings.record == RECORD_TRACE) {
+            setenv(NVTX_TOOL_VARIABLE, hooks, false);
         }
         fprintf(text, "%s/%s", library->folder, library->name);
     }

@@ -5,7 +5,6 @@
 #include "analysis/report/output/perfetto.h"
 #include "analysis/report/output/text.h"
 #include "analysis/report/sources.h"
-#include "analysis/report/words.h"
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "common/log.h"
@@ -24,12 +23,6 @@ static bool options_agree(void)
     if (options.html != NULL && options.perfetto != NULL &&
         name_one_file(options.html, options.perfetto)) {
         log_error("--html and --perfetto both name '%s'; give each its own file", options.html);
-        return false;
-    }
-    if (options.html == NULL && options.perfetto == NULL &&
-        (options.from > 0 || options.to < UINT64_MAX)) {
-        log_error("%s limits only a timeline; add --html FILE or --perfetto FILE",
-                  options.from > 0 ? "--from" : "--to");
         return false;
     }
     if (options.from >= options.to) {
@@ -75,10 +68,6 @@ static bool read_into_files(struct report *report, FILE *page, FILE *export)
     }
     report->history_limit = options.history_limit;
     bool is_sound = report_read(report, &views);
-    if (is_sound && views.from > report->duration) {
-        log_error("--from is past the end of the run, at %s", time_words(report->duration).text);
-        is_sound = false;
-    }
     if (is_sound && page != NULL) {
         html_write(page, report, &sketch);
     }
@@ -95,9 +84,11 @@ int command_report(char **operands)
         return EXIT_USAGE;
     }
     struct report report;
+    struct selection selection = {options.from, options.to, options.phase};
     struct output_file page = {0};
     struct output_file export = {0};
-    bool was_read = report_open(&report, operands[0]) && open_files(&report, &page, &export) &&
+    bool was_read = report_open(&report, operands[0], selection) &&
+                    open_files(&report, &page, &export) &&
                     read_into_files(&report, page.stream, export.stream);
     bool was_written = output_file_close(&page, was_read);
     was_written &= output_file_close(&export, was_read);

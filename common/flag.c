@@ -17,6 +17,7 @@ static const struct {
     [VALUE_SWITCH] = {"on|off", "on or off (or 1/0, yes/no, true/false)"},
     [VALUE_FOLDER] = {"DIR", "the name of a folder"},
     [VALUE_FILE] = {"FILE", "the name of a file"},
+    [VALUE_NAME] = {"NAME", "a name"},
     [VALUE_COMMAND] = {"COMMAND", "a command"},
     [VALUE_RANKS] = {"RANKS", "all, or ranks and ranges such as 0,4-7"},
     [VALUE_CHOICE] = {"", "one of "},
@@ -95,6 +96,7 @@ static bool parse_value(const struct flag *flag, const char *text)
     case VALUE_SWITCH:
         return parse_switch(text, flag->value);
     case VALUE_FOLDER:
+    case VALUE_NAME:
     case VALUE_FILE:
         *(const char **)flag->value = text;
         return *text != '\0';

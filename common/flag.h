@@ -12,6 +12,7 @@ enum value_type {
     VALUE_SWITCH,  /* bool */
     VALUE_FOLDER,  /* const char * */
     VALUE_FILE,    /* const char * */
+    VALUE_NAME,    /* const char * */
     VALUE_COMMAND, /* const char *, in a shell's syntax */
     VALUE_RANKS,   /* const char *; null for all */
     VALUE_CHOICE,  /* an enum in the order of `words` */

@@ -53,6 +53,7 @@ struct settings {
     enum log_choice log;
     bool assertions;
     bool gpu_activity;
+    bool nvtx;
     bool short_cuts;
     bool off_node; /* treat every peer as being on another node */
     bool quiet;

@@ -5,5 +5,6 @@
 
 /* Beside the layer; see intercept/cuda/activity/hooks. */
 #define HOOKS_LIBRARY "libmpiferry-cuda-hooks.so"
+#define NVTX_TOOL_VARIABLE "NVTX_INJECTION64_PATH"
 
 #endif

@@ -40,7 +40,6 @@ static void record_interruption(struct thread_recorder *self, struct call_frame 
     if (!outer->has_start_record) {
         outer->has_start_record = true;
         outer->begun.timeline = false;
-        self->stream.header->mark.version = JOURNAL_NESTING_VERSION;
         thread_end_polls(self);
         stream_append(&self->stream, RECORD_OUTER_START,
                       slot_of(self, &outer->begun.shape, PATH_NONE),

@@ -116,11 +116,7 @@ void trace_send(const struct trace_message *message)
 
 void trace_send_refused(void)
 {
-    struct thread_recorder *self = in_recorded_call();
-    if (self != NULL) {
-        self->stream.header->mark.version = JOURNAL_VERSION;
-        thread_append(self, EVENT_SEND_REFUSED, 0, NULL, 0);
-    }
+    note(EVENT_SEND_REFUSED, 0, NULL, 0);
 }
 
 void trace_receive(const struct trace_message *message)
@@ -168,34 +164,50 @@ void trace_request_cancelled(uint64_t request)
     note_end(EVENT_CANCELLED, 0, WORDS(request));
 }
 
-void trace_collective_begin(void)
+static int32_t scope_of(const struct trace_collective *collective)
 {
-    note(EVENT_COLLECTIVE_BEGIN, 0, NULL, 0);
+    return collective->is_among_neighbours ? COLLECTIVE_AMONG_NEIGHBOURS : 0;
+}
+
+static void note_blocks(const struct trace_collective *collective)
+{
+    for (uint32_t i = 0; i < collective->block_count; i++) {
+        const struct trace_block *block = &collective->blocks[i];
+        note(EVENT_BLOCK, collective->comm, WORDS(block->bytes, peer_and(block->peer, 0)));
+    }
+}
+
+void trace_collective_begin(const struct trace_collective *collective)
+{
+    note_blocks(collective);
+    note(EVENT_COLLECTIVE_BEGIN, (uint32_t)scope_of(collective), NULL, 0);
 }
 
 void trace_collective_end(const struct trace_collective *collective)
 {
     note(EVENT_COLLECTIVE_END, collective->comm,
-         WORDS(0, peer_and(collective->root, collective->operation), collective->sent,
-               collective->received));
+         WORDS(0, peer_and(collective->root, collective->operation | scope_of(collective)),
+               collective->sent, collective->received));
 }
 
-uint64_t trace_collective_started(void)
+uint64_t trace_collective_started(const struct trace_collective *collective)
 {
     struct thread_recorder *self = in_recorded_call();
     if (self == NULL) {
         return 0;
     }
     uint64_t number = ++self->last_number;
-    thread_append(self, EVENT_COLLECTIVE_STARTED, 0, WORDS(number));
+    note_blocks(collective);
+    thread_append(self, EVENT_COLLECTIVE_STARTED, (uint32_t)scope_of(collective), WORDS(number));
     return number;
 }
 
 void trace_collective_ended(uint64_t request, const struct trace_collective *collective)
 {
     note_end(EVENT_COLLECTIVE_ENDED, collective->comm,
-             WORDS(request, peer_and(collective->root, collective->operation), collective->sent,
-                   collective->received));
+             WORDS(request,
+                   peer_and(collective->root, collective->operation | scope_of(collective)),
+                   collective->sent, collective->received));
 }
 
 void trace_window_collective_begin(void)

@@ -21,6 +21,14 @@ bool trace_wants_gpu_times(void)
     return atomic_load_explicit(&policy.keeps_timeline, memory_order_relaxed);
 }
 
+void trace_define_gpu(int device, const char uuid[TRACE_UUID_SIZE], enum trace_mps mps)
+{
+    if (trace_is_on) {
+        journal_define_once(DEFINE_GPU, (uint64_t[4]){(uint64_t)device, mps}, uuid,
+                            TRACE_UUID_SIZE);
+    }
+}
+
 uint32_t trace_define_stream(const struct trace_stream *stream)
 {
     uint64_t values[4] = {stream->context, stream->stream, (uint64_t)stream->device,
@@ -95,6 +103,16 @@ void trace_range_pop(void)
         thread_append(self, RECORD_RANGE_POP, 0, WORDS(clock_tick()));
     }
     self->recorded_ranges >>= 1;
+}
+
+void trace_gpu_wait(const char *function, uint64_t since)
+{
+    struct thread_recorder *self = trace_wants_gpu_times() ? outside_mpi() : NULL;
+    if (self != NULL) {
+        struct clock_point now = clock_now();
+        thread_append(self, RECORD_GPU_WAIT, define_text(function),
+                      WORDS(clock_tick_at(now, since), now.tick));
+    }
 }
 
 void trace_cuda_failure(const char *function, const char *error)

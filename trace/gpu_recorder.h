@@ -9,6 +9,18 @@
 /* Whether this rank keeps a timeline just now, so that timing GPU work is worth its cost. */
 bool trace_wants_gpu_times(void);
 
+#define TRACE_UUID_SIZE 16
+
+/* Journals hold the numbers. */
+enum trace_mps {
+    TRACE_MPS_UNKNOWN,
+    TRACE_MPS_OFF,
+    TRACE_MPS_ON,
+};
+
+/* The rank uses this GPU. */
+void trace_define_gpu(int device, const char uuid[TRACE_UUID_SIZE], enum trace_mps mps);
+
 struct trace_stream {
     uint64_t context; /* cuCtxGetId */
     uint64_t stream;  /* any number that is unique in the context, among the layer's or the rest */
@@ -46,6 +58,9 @@ bool trace_is_inside_call(void);
 /* NVTX ranges of the calling thread. They nest, and enclose MPI calls. */
 void trace_range_push(const char *name);
 void trace_range_pop(void);
+
+/* A CUDA call of the program, which waits for the GPU, has just ended on this thread. */
+void trace_gpu_wait(const char *function, uint64_t since);
 
 /* A CUDA call of the program has just failed on this thread. Its call site is the first frame
  * outside CUDA, CUPTI and the layer. */

@@ -2,9 +2,11 @@
 
 #include "common/array.h"
 #include "trace/journal/files.h"
+#include "trace/julia.h"
 #include "trace/python/interpreter.h"
 #include "trace/recorder.h"
 
+#include <fnmatch.h>
 #include <link.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -79,7 +81,7 @@ enum module_role module_role_of(const void *address)
     static const char *const cuda[] = {"libcuda.", "libcudart", "libcupti"};
     struct dl_phdr_info module;
     if (!find_module(address, &module)) {
-        return MODULE_PROGRAM;
+        return julia_is_in_binding(address) ? MODULE_GO_BETWEEN : MODULE_PROGRAM;
     }
     if (serves_python(&module)) {
         return MODULE_PYTHON;
@@ -87,7 +89,9 @@ enum module_role module_role_of(const void *address)
     if (module.dlpi_name[0] == '\0') {
         return MODULE_PROGRAM;
     }
+    /* Julia keeps what it has compiled of a package in a library under "compiled". */
     if (contains(&module, (uintptr_t)module_role_of) ||
+        fnmatch("*/compiled/v*/MPI/*", module.dlpi_name, 0) == 0 ||
         is_named(module.dlpi_name, bindings, COUNT_OF(bindings))) {
         return MODULE_GO_BETWEEN;
     }
@@ -157,7 +161,9 @@ struct site_frame module_frame_of(const void *address)
 {
     struct dl_phdr_info module;
     if (!find_module(address, &module)) {
-        return (struct site_frame){TRACE_NO_ID, (uintptr_t)address};
+        uint32_t place = julia_place_of(address);
+        return place != TRACE_NO_ID ? (struct site_frame){MODULE_OF_JULIA_PLACES, place}
+                                    : (struct site_frame){TRACE_NO_ID, (uintptr_t)address};
     }
     uint64_t key = hash_number((uintptr_t)module.dlpi_phdr, module.dlpi_subs);
     pthread_mutex_lock(&numbers_lock);

@@ -6,6 +6,7 @@
 #include "trace/alignment.h"
 #include "trace/convert/finish.h"
 #include "trace/gpu_stream.h"
+#include "trace/invocation.h"
 #include "trace/journal/files.h"
 #include "trace/journal/room.h"
 #include "trace/peers.h"
@@ -51,6 +52,11 @@ static void describe_process(FILE *text, const struct trace_job *job)
     gethostname(host, sizeof host - 1);
     fprintf(text, "%s%c%s%c%s%c", host, 0, job->mpi_version != NULL ? job->mpi_version : "", 0,
             job->staging != NULL ? job->staging : "", 0);
+    fprintf(text, "%.*s%c", NAME_MAX, program_invocation_short_name, 0);
+    print_command_line(text);
+    putc(0, text);
+    print_given_settings(text);
+    putc(0, text);
 }
 
 static void describe_functions(FILE *text, const struct trace_job *job)

@@ -112,17 +112,27 @@ void trace_request_cancelled(uint64_t request);
 #define TRACE_ROOT_IS_SELF (-3)      /* MPI_ROOT */
 #define TRACE_ROOT_IN_OWN_GROUP (-4) /* MPI_PROC_NULL as a root */
 
+/* What a rank gives one peer in a collective. */
+struct trace_block {
+    int32_t peer;
+    uint64_t bytes;
+};
+
 struct trace_collective {
     OTF2_CollectiveOp operation;
     uint32_t comm;
     int32_t root; /* a rank, TRACE_NOBODY or one of the two above */
     uint64_t sent;
     uint64_t received;
+    /* Only where the operation and the two sums do not tell whose bytes go to whom. */
+    const struct trace_block *blocks;
+    uint32_t block_count;
+    bool is_among_neighbours;
 };
 
-void trace_collective_begin(void);
+void trace_collective_begin(const struct trace_collective *collective);
 void trace_collective_end(const struct trace_collective *collective);
-uint64_t trace_collective_started(void);
+uint64_t trace_collective_started(const struct trace_collective *collective);
 void trace_collective_ended(uint64_t request, const struct trace_collective *collective);
 
 /* One-sided calls. Targets are ranks of the window's communicator. */

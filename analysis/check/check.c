@@ -30,6 +30,8 @@ static void check_event(void *data, const struct event *event)
     case EVENT_REQUEST_CANCELLED:
         check_request_end(checker, event);
         break;
+    case EVENT_BLOCK:
+        break;
     case EVENT_COLLECTIVE_BEGIN:
         check_collective_pair(checker, event);
         break;

@@ -48,7 +48,8 @@ static void add_rows(struct diff *diff, enum side side, const struct report *rep
 static bool read_run(struct diff *diff, enum side side, const char *path)
 {
     struct report report;
-    bool was_read = report_open(&report, path) && report_read(&report, &(struct views){0});
+    bool was_read =
+        report_open(&report, path, SELECT_ALL) && report_read(&report, &(struct views){0});
     if (was_read) {
         diff->runs[side] = (struct compared_run){
             path, report.rank_count, report.run_time,

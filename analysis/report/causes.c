@@ -68,6 +68,7 @@ void causes_list(struct report *report)
                 part->longest = share;
             }
             site_time_add(&part->time, share->on_path);
+            part->for_gpu += share->on_path_for_gpu;
             length += site_time_sum(share->on_path);
             need_memory(share_delay_cost(share) == 0 || ARRAY_PUSH(&report->root_causes, share));
         }

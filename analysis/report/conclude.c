@@ -60,9 +60,26 @@ static void list_phases(struct report *report)
 {
     size_t cursor = 0;
     for (const struct phase *phase; (phase = map_next(&report->phase_map, &cursor)) != NULL;) {
-        need_memory(ARRAY_PUSH(&report->phases, *phase));
+        need_memory(phase->count == 0 || ARRAY_PUSH(&report->phases, *phase));
     }
     ARRAY_SORT(&report->phases, compare_phases);
+}
+
+static int compare_kernels(const void *one, const void *other)
+{
+    const struct kernel *a = one;
+    const struct kernel *b = other;
+    int order = larger_first(a->time, b->time);
+    return order != 0 ? order : strcmp(a->name, b->name);
+}
+
+static void list_kernels(struct report *report)
+{
+    size_t cursor = 0;
+    for (const struct kernel *kernel; (kernel = map_next(&report->kernel_map, &cursor)) != NULL;) {
+        need_memory(kernel->count == 0 || ARRAY_PUSH(&report->kernels, *kernel));
+    }
+    ARRAY_SORT(&report->kernels, compare_kernels);
 }
 
 static void add_up_sites(struct report *report)
@@ -164,7 +181,7 @@ static void measure_imbalance(struct report *report)
     report->imbalance = found;
 }
 
-void report_conclude(struct report *report)
+void report_conclude(struct report *report, const struct history *history)
 {
     add_up_sites(report);
     add_up_functions(report);
@@ -175,7 +192,8 @@ void report_conclude(struct report *report)
     efficiency_measure(report);
     causes_list(report);
     list_phases(report);
-    findings_make(report);
+    list_kernels(report);
+    findings_make(report, history);
     cuda_failures_lead_findings(report);
     notes_make(report);
 }

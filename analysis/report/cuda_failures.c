@@ -41,7 +41,7 @@ static const char *advice_for(const struct site *site)
 static struct finding finding_of(const struct cuda_failure *failure)
 {
     return (struct finding){
-        .kind = "cuda_failure",
+        .kind = LOSS_CUDA_FAILURE,
         .site = failure->site,
         .rank = failure->lowest_rank,
         .culprit_rank = NO_RANK,
@@ -49,7 +49,7 @@ static struct finding finding_of(const struct cuda_failure *failure)
                          failure->error, count_words(failure->count).text,
                          failure->count == 1 ? ", on rank" : "s; the lowest rank is",
                          failure->lowest_rank),
-        .advice = advice_for(failure->site),
+        .advice = new_text("%s", advice_for(failure->site)),
     };
 }
 

@@ -1,5 +1,6 @@
 #include "analysis/report/efficiency.h"
 
+#include "analysis/memory.h"
 #include "common/smaller.h"
 
 void usage_add(struct usage *usage, uint64_t useful, uint64_t elapsed)
@@ -34,6 +35,55 @@ struct efficiency efficiency_of(struct usage usage, const uint64_t *ideal)
     };
 }
 
+static struct node_balance balance_of_nodes(const struct report *report, struct usage job)
+{
+    struct map nodes = {0};
+    for (int i = 0; i < report->rank_count; i++) {
+        if (report->ranks[i].active_time > 0) {
+            usage_add(map_ensure(&nodes, report->ranks[i].node, sizeof job),
+                      report->ranks[i].useful_time, 0);
+        }
+    }
+    uint64_t highest_mean = 0;
+    size_t cursor = 0;
+    for (const struct usage *node; (node = map_next(&nodes, &cursor)) != NULL;) {
+        highest_mean = larger(highest_mean, node->useful / node->ranks);
+    }
+    map_free_all(&nodes, NULL);
+    return (struct node_balance){true, fraction((double)(job.useful / job.ranks), highest_mean),
+                                 fraction((double)highest_mean, job.most_useful)};
+}
+
+/* As TALP defines them. */
+static struct gpu_efficiency efficiency_of_gpus(const struct report *report, struct usage job)
+{
+    struct usage kernels = {0};
+    for (size_t i = 0; i < report->devices.count; i++) {
+        const struct device *device = report->devices.items[i];
+        if (device->is_observed) {
+            usage_add(&kernels, device->kernel_time, device->busy_time);
+        }
+    }
+    if (kernels.elapsed == 0) {
+        return (struct gpu_efficiency){0};
+    }
+    uint64_t waiting = 0;
+    for (int i = 0; i < report->rank_count; i++) {
+        waiting += smaller(report->ranks[i].gpu_wait_time, report->ranks[i].useful_time);
+    }
+    double mean = (double)kernels.useful / (double)kernels.ranks;
+    uint64_t run = larger(report->run_time, kernels.elapsed);
+    return (struct gpu_efficiency){
+        .is_known = true,
+        .has_offload = report->has_gpu_waits,
+        .offload = fraction((double)excess(job.useful, waiting), job.useful),
+        .parallel = fraction(mean, run),
+        .load_balance = fraction(mean, kernels.most_useful),
+        .communication = fraction((double)kernels.most_useful, kernels.elapsed),
+        .orchestration = fraction((double)kernels.elapsed, run),
+    };
+}
+
 void efficiency_measure(struct report *report)
 {
     struct usage usage = {0};
@@ -49,5 +99,10 @@ void efficiency_measure(struct report *report)
     if (!report_lacks_calls(report)) {
         report->efficiency = efficiency_of(
             usage, report->has_whole_history ? &report->what_if[CHANGE_IDEAL_NETWORK] : NULL);
+    }
+    if (report->efficiency.is_known && !report->has_summary) {
+        report->node_balance =
+            report->has_nodes ? balance_of_nodes(report, usage) : (struct node_balance){0};
+        report->gpu_efficiency = efficiency_of_gpus(report, usage);
     }
 }

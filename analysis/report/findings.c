@@ -1,6 +1,8 @@
+/* Each nanosecond in MPI goes to one finding at most. */
 #include "analysis/report/findings.h"
 
 #include "analysis/memory.h"
+#include "analysis/report/advice.h"
 #include "analysis/report/call_names.h"
 #include "analysis/report/words.h"
 #include "common/size_text.h"
@@ -14,115 +16,106 @@
 #define MANY_CALLS 1000
 #define SMALL_BYTES 4096
 
-/* The causes of waiting come first, as in enum wait_kind. */
-enum cause {
-    CAUSE_STAGING = WAIT_KIND_COUNT,
-    CAUSE_GPU_IDLE,
-    CAUSE_UNFINISHED,
-    CAUSE_PAGEABLE, /* these three name the time that nothing above explains */
-    CAUSE_SMALL_MESSAGES,
-    CAUSE_MPI_TIME,
-    CAUSE_COUNT
+/* Each follows the site. */
+static const char *const texts[LOSS_COUNT] = {
+    [WAIT_LATE_SENDER] = "waits for late senders",
+    [WAIT_LATE_RECEIVER] = "waits for late receivers",
+    [WAIT_COLLECTIVE] = "waits for ranks that come late",
+    [WAIT_FENCE] = "waits for ranks that come late",
+    [WAIT_LOCK] = "waits for a lock that others hold",
+    [LOSS_STAGING] = "passes GPU data through host memory",
+    [LOSS_SHARED_GPU] = "is held up by ranks that take turns on one GPU, without MPS",
+    [LOSS_UNFINISHED] = "never returned",
+    [LOSS_PAGEABLE] = "stages through pageable memory",
+    [LOSS_SMALL_MESSAGES] = "is called often with little data",
+    [LOSS_GPU_IDLE] = "runs while the GPU has no work",
+    [LOSS_MPI_TIME] = "takes time in the MPI",
 };
 
-static const struct {
-    const char *kind;
-    const char *text; /* follows the site */
-    const char *advice;
-} causes[CAUSE_COUNT] = {
-    [WAIT_LATE_SENDER] = {"late_sender", "waits for late senders",
-                          "Send earlier, or post MPI_Irecv and compute before the wait."},
-    [WAIT_LATE_RECEIVER] = {"late_receiver", "waits for late receivers",
-                            "Post the receive earlier with MPI_Irecv, or send with MPI_Isend."},
-    [WAIT_COLLECTIVE] = {"collective_wait", "waits for ranks that come late",
-                         "Even out the work before it, or overlap it with the non-blocking form."},
-    [WAIT_FENCE] = {"fence_wait", "waits for ranks that come late",
-                    "Even out the work before it, or synchronise only neighbours (MPI_Win_post)."},
-    [WAIT_LOCK] = {"lock_wait", "waits for a lock that others hold",
-                   "Hold the lock for less time, or use shared locks and atomic calls."},
-    [CAUSE_STAGING] = {"staging", "copies GPU buffers for the MPI",
-                       "Send fewer bytes, or start transfers together; try a CUDA-aware MPI."},
-    [CAUSE_GPU_IDLE] = {"gpu_idle", "runs while the GPU has no work",
-                        "Launch kernels that do not need these data before the call."},
-    [CAUSE_UNFINISHED] = {"unfinished", "never returned",
-                          "See what each rank was doing with mpiferry recover."},
-    [CAUSE_PAGEABLE] = {"pageable", "stages through pageable memory",
-                        "Raise --pinned-limit, keep less in flight, or receive sooner."},
-    [CAUSE_SMALL_MESSAGES] = {"small_messages", "is called often with little data",
-                              "Gather the data into fewer, larger calls."},
-    [CAUSE_MPI_TIME] = {"mpi_time", "takes time in the MPI",
-                        "Call it less often or with less data, or overlap it with other work."},
+/* What the findings about the whole job have taken from those about one site. */
+struct claims {
+    struct report *report;
+    bool is_uneven;
+    bool has_staging;
+    bool has_shared_gpu;
+    double part_of_waits;           /* that the imbalance has */
+    const struct site *uneven_site; /* whose other time it has, as a summary shows no waits */
 };
-
-/* The table's advice is for blocking calls. A program may have taken it already. */
-static const char *advice_for(const struct finding *finding, enum cause cause)
-{
-    const struct costs *costs = &finding->site->costs;
-    bool completes = call_traits_of(finding->site->call).completes_requests;
-    bool is_posted =
-        finding->culprit_site != NULL && call_traits_of(finding->culprit_site->call).posts_receive;
-    if (cause == (int)WAIT_LATE_SENDER && completes) {
-        return "Send earlier, or move work that does not need these data before the wait.";
-    }
-    if (cause == (int)WAIT_LATE_RECEIVER && completes) {
-        return is_posted ? "Post that receive earlier, or wait for the send later."
-                         : "Post the receive earlier with MPI_Irecv, or wait for the send later.";
-    }
-    if (cause == (int)WAIT_LATE_RECEIVER && is_posted) {
-        return "Post that receive earlier, or send with MPI_Isend.";
-    }
-    if (cause == (int)WAIT_COLLECTIVE && completes) {
-        return "Even out the work before the collective starts, or wait for it later.";
-    }
-    /* The MPI's part of a staged call is spent on copies in host memory too. */
-    if (cause == CAUSE_MPI_TIME && costs->host_staged_time > costs->time / 2) {
-        return "Keep the data on the GPU; --log protocols says why they pass through the host.";
-    }
-    return causes[cause].advice;
-}
-
-static enum cause cause_of_the_rest(const struct costs *costs)
-{
-    if (costs->pageable_time > costs->time / 2) {
-        return CAUSE_PAGEABLE;
-    }
-    bool are_small = costs->bytes > 0 && costs->bytes / costs->calls < SMALL_BYTES;
-    return costs->calls >= MANY_CALLS && are_small ? CAUSE_SMALL_MESSAGES : CAUSE_MPI_TIME;
-}
-
-static uint64_t time_lost(const struct costs *costs, enum cause cause)
-{
-    switch (cause) {
-    case CAUSE_STAGING:
-        return costs_copying(costs);
-    case CAUSE_GPU_IDLE: /* the waits have findings of their own */
-        return excess(costs->gpu_idle_time, costs_waiting(costs));
-    case CAUSE_UNFINISHED:
-        return costs->unfinished_time;
-    case CAUSE_PAGEABLE:
-    case CAUSE_SMALL_MESSAGES:
-    case CAUSE_MPI_TIME:
-        return excess(costs->time,
-                      costs_waiting(costs) + costs_copying(costs) + costs->unfinished_time);
-    default:
-        return costs->waits[cause];
-    }
-}
 
 static bool matters(const struct report *report, uint64_t lost)
 {
     return lost > 0 && lost >= report->active_time / 100 * LEAST_PERCENT_LOST;
 }
 
-static int rank_losing_most(const struct site *site, enum cause cause)
+static bool is_pageable(const struct costs *costs)
+{
+    return costs->pageable_time > costs->time / 2;
+}
+
+/* Where the work is even, a rank that mostly waits for a shared GPU is late for that reason. */
+static uint64_t waits_for_turns(const struct claims *claims, const struct site *site,
+                                enum wait_kind kind)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; i < site->blames.count && !claims->is_uneven; i++) {
+        const struct blame *blame = site->blames.items[i];
+        const struct rank *late = &claims->report->ranks[blame->rank];
+        if (blame->kind == kind && device_is_used_in_turn(late->device) &&
+            late->gpu_wait_time > late->useful_time / 2) {
+            sum += blame->time;
+        }
+    }
+    return sum;
+}
+
+static uint64_t own_wait(const struct claims *claims, const struct site *site, enum wait_kind kind)
+{
+    uint64_t wait = site->costs.waits[kind] -
+                    (claims->has_shared_gpu ? waits_for_turns(claims, site, kind) : 0);
+    return (uint64_t)((double)wait * (1 - claims->part_of_waits));
+}
+
+static uint64_t time_lost(const struct claims *claims, const struct costs *costs, enum loss loss)
+{
+    uint64_t staging = is_pageable(costs) ? 0 : costs->staging_loss;
+    if ((int)loss < WAIT_KIND_COUNT) {
+        return costs->waits[loss];
+    }
+    switch (loss) {
+    case LOSS_STAGING:
+        return staging;
+    case LOSS_SHARED_GPU:
+        return costs->sharing_loss;
+    case LOSS_UNFINISHED:
+        return smaller(costs->unfinished_time, costs_without_waits(costs).inside);
+    default:
+        return excess(costs_without_waits(costs).inside,
+                      costs->unfinished_time + (claims->has_staging ? staging : 0) +
+                          (claims->has_shared_gpu ? costs->sharing_loss : 0));
+    }
+}
+
+static enum loss loss_in_the_rest(const struct costs *costs)
+{
+    if (is_pageable(costs)) {
+        return LOSS_PAGEABLE;
+    }
+    if (costs->calls >= MANY_CALLS && costs->bytes > 0 &&
+        costs->bytes / costs->calls < SMALL_BYTES) {
+        return LOSS_SMALL_MESSAGES;
+    }
+    return costs->gpu_idle_time > costs->time / 2 ? LOSS_GPU_IDLE : LOSS_MPI_TIME;
+}
+
+static int rank_losing_most(const struct claims *claims, const struct site *site, enum loss loss)
 {
     int rank = NO_RANK;
     uint64_t most = 0;
     for (size_t i = 0; i < site->shares.count; i++) {
         const struct share *share = site->shares.items[i];
-        uint64_t lost = cause == CAUSE_UNFINISHED && share->costs.unfinished_calls > 0
+        uint64_t lost = loss == LOSS_UNFINISHED && share->costs.unfinished_calls > 0
                             ? share->costs.unfinished_time + 1
-                            : time_lost(&share->costs, cause);
+                            : time_lost(claims, &share->costs, loss);
         if (rank == NO_RANK || lost > most || (lost == most && share->rank < rank)) {
             rank = share->rank;
             most = lost;
@@ -131,55 +124,111 @@ static int rank_losing_most(const struct site *site, enum cause cause)
     return rank;
 }
 
-static const struct blame *largest_blame(const struct site *site, enum cause cause)
+static const struct blame *largest_blame(const struct site *site, enum loss loss)
 {
     const struct blame *largest = NULL;
     for (size_t i = 0; i < site->blames.count; i++) {
         const struct blame *blame = site->blames.items[i];
-        if ((int)blame->kind == (int)cause && (largest == NULL || blame->time > largest->time)) {
+        if ((int)blame->kind == (int)loss && (largest == NULL || blame->time > largest->time)) {
             largest = blame;
         }
     }
     return largest;
 }
 
-/* Another finding accounts for `explained` of the time. */
-static void add_site_finding(struct report *report, const struct site *site, enum cause cause,
-                             uint64_t explained)
+static struct instance worst_wait_at(const struct site *site)
 {
-    const struct costs *costs = &site->costs;
-    struct finding finding = {.kind = causes[cause].kind,
-                              .lost = excess(time_lost(costs, cause), explained),
-                              .site = site,
-                              .culprit_rank = NO_RANK};
-    if (cause == CAUSE_UNFINISHED ? costs->unfinished_calls == 0 : !matters(report, finding.lost)) {
+    struct instance worst = {0};
+    for (enum wait_kind kind = 0; kind < WAIT_KIND_COUNT; kind++) {
+        worst = site->worst_wait[kind].lost > worst.lost ? site->worst_wait[kind] : worst;
+    }
+    return worst;
+}
+
+static char *detail_of(const struct finding *finding, const struct blame *blame)
+{
+    const struct costs *costs = &finding->site->costs;
+    if (blame != NULL) {
+        uint64_t wait = costs->waits[blame->kind];
+        return new_text(
+            blame->time >= wait / 4 ? "%s of it for rank %d's %s"
+                                    : "no rank stands out; the most, %s, is for rank %d's %s",
+            percent_words(blame->time, wait).text, blame->rank, site_words(blame->site).text);
+    }
+    if (finding->kind == LOSS_UNFINISHED) {
+        return new_text("%s such call%s, the longest on rank %d",
+                        count_words(costs->unfinished_calls).text,
+                        costs->unfinished_calls == 1 ? "" : "s", finding->rank);
+    }
+    return new_text("%s call%s%s%s; rank %d loses most", count_words(costs->calls).text,
+                    costs->calls == 1 ? "" : "s", costs->bytes > 0 ? " with a mean of " : "",
+                    costs->bytes > 0 ? size_text(costs->bytes / costs->calls).text : "",
+                    finding->rank);
+}
+
+/* `lost` may include that of some other sites. */
+static void add_finding(const struct claims *claims, const struct site *site, enum loss loss,
+                        uint64_t lost, size_t other_sites)
+{
+    if (loss == LOSS_UNFINISHED ? site->costs.unfinished_calls == 0
+                                : !matters(claims->report, lost)) {
         return;
     }
-    finding.rank = rank_losing_most(site, cause);
-    const struct blame *blame = largest_blame(site, cause);
-    char *detail;
-    if (blame != NULL) {
-        finding.culprit_rank = blame->rank;
-        finding.culprit_site = blame->site;
-        bool stands_out = blame->time >= finding.lost / 4;
-        detail = new_text(stands_out ? "%s of it for rank %d's %s"
-                                     : "no rank stands out; the most, %s, is for rank %d's %s",
-                          percent_words(blame->time, finding.lost).text, blame->rank,
-                          site_words(blame->site).text);
-    } else if (cause == CAUSE_UNFINISHED) {
-        detail = new_text("%s such call%s, the longest on rank %d",
-                          count_words(costs->unfinished_calls).text,
-                          costs->unfinished_calls == 1 ? "" : "s", finding.rank);
-    } else {
-        detail = new_text("%s call%s%s%s; rank %d loses most", count_words(costs->calls).text,
-                          costs->calls == 1 ? "" : "s", costs->bytes > 0 ? " with a mean of " : "",
-                          costs->bytes > 0 ? size_text(costs->bytes / costs->calls).text : "",
-                          finding.rank);
+    const struct blame *blame = largest_blame(site, loss);
+    struct finding finding = {
+        .kind = loss,
+        .lost = lost,
+        .site = site,
+        .rank = rank_losing_most(claims, site, loss),
+        .culprit_rank = blame != NULL ? blame->rank : NO_RANK,
+        .culprit_site = blame != NULL ? blame->site : NULL,
+        .worst = (int)loss < WAIT_KIND_COUNT ? site->worst_wait[loss] : site->worst_rest,
+    };
+    if (loss == LOSS_SHARED_GPU && worst_wait_at(site).lost > finding.worst.lost) {
+        finding.worst = worst_wait_at(site);
     }
-    finding.text = new_text("%s %s: %s.", site_words(site).text, causes[cause].text, detail);
-    finding.advice = advice_for(&finding, cause);
+    char *detail = detail_of(&finding, blame);
+    char *others = other_sites == 0
+                       ? new_text("%s", "")
+                       : new_text(" The time includes %s other line%s.",
+                                  count_words(other_sites).text, other_sites == 1 ? "" : "s");
+    finding.text = new_text("%s %s: %s.%s", site_words(site).text, texts[loss], detail, others);
     free(detail);
-    need_memory(ARRAY_PUSH(&report->findings, finding));
+    free(others);
+    need_memory(ARRAY_PUSH(&claims->report->findings, finding));
+}
+
+/* Such a call only waits for room in the stream's queue, while the stream works. */
+static bool is_queued(const struct site *site)
+{
+    return call_traits_of(site->call).is_queued;
+}
+
+/* For a loss that one change would end at every site. True if it is a finding. */
+static bool add_for_all_sites(const struct claims *claims, enum loss loss)
+{
+    const struct report *report = claims->report;
+    const struct site *worst = NULL;
+    uint64_t most = 0;
+    uint64_t sum = 0;
+    size_t sites = 0;
+    for (size_t i = 0; i < report->sites.count; i++) {
+        const struct site *site = report->sites.items[i];
+        uint64_t lost = time_lost(claims, &site->costs, loss);
+        for (enum wait_kind kind = 0; kind < WAIT_KIND_COUNT && loss == LOSS_SHARED_GPU; kind++) {
+            lost += waits_for_turns(claims, site, kind);
+        }
+        if (lost > 0 && !is_queued(site)) {
+            worst = lost > most ? site : worst;
+            most = larger(most, lost);
+            sum += lost;
+            sites++;
+        }
+    }
+    if (worst != NULL) {
+        add_finding(claims, worst, loss, sum, sites - 1);
+    }
+    return matters(report, sum);
 }
 
 /* How much a site sets the busiest rank apart. A trace shows the work before each call; a summary
@@ -217,41 +266,89 @@ static const struct site *site_of_largest_lead(const struct report *report, int 
     return largest;
 }
 
-/* Returns the site, if the finding stands for waits there that a summary cannot show. */
-static const struct site *add_imbalance(struct report *report)
+static bool is_uneven(const struct report *report)
 {
     const struct imbalance *imbalance = &report->imbalance;
-    if (imbalance->busiest == NO_RANK || report_lacks_calls(report) ||
-        !matters(report, imbalance->lost)) {
-        return NULL;
-    }
-    const struct rank *busiest = &report->ranks[imbalance->busiest];
-    uint64_t outside = rank_time_outside(busiest);
-    const struct site *site = site_of_largest_lead(report, imbalance->busiest);
-    if (site == NULL ||
-        outside - imbalance->mean < imbalance->mean / 100 * LEAST_PERCENT_IMBALANCE) {
-        return NULL;
-    }
-    struct finding finding = {
-        .kind = "imbalance",
-        .lost = imbalance->lost,
-        .site = site,
-        .rank = imbalance->idlest,
-        .culprit_rank = imbalance->busiest,
-        .text = new_text(
-            "Rank %d spends %s outside MPI, against a mean of %s; %s %s.", imbalance->busiest,
-            time_words(outside).text, time_words(imbalance->mean).text,
-            busiest->is_summarised ? "the others stay longer in" : "it falls behind most before",
-            site_words(site).text),
-        .advice = "Give that rank less work, or see whether it shares a core or a GPU.",
-    };
-    need_memory(ARRAY_PUSH(&report->findings, finding));
-    return busiest->is_summarised ? site : NULL;
+    return imbalance->busiest != NO_RANK && !report_lacks_calls(report) &&
+           matters(report, imbalance->lost) &&
+           rank_time_outside(&report->ranks[imbalance->busiest]) - imbalance->mean >=
+               imbalance->mean / 100 * LEAST_PERCENT_IMBALANCE;
 }
 
-static bool is_unfinished(const struct finding *finding)
+/* The imbalance shows as waits. It takes them over, unless one site has half of them. */
+static uint64_t claim_waits(struct claims *claims, struct instance *worst)
 {
-    return finding->kind == causes[CAUSE_UNFINISHED].kind;
+    const struct report *report = claims->report;
+    uint64_t all = 0;
+    uint64_t largest = 0;
+    uint64_t listed = 0;
+    for (size_t i = 0; i < report->sites.count; i++) {
+        const struct site *site = report->sites.items[i];
+        for (enum wait_kind kind = 0; kind < WAIT_KIND_COUNT; kind++) {
+            uint64_t wait = site->costs.waits[kind];
+            all += wait;
+            largest = larger(largest, wait);
+            listed += matters(report, wait) ? wait : 0;
+        }
+        *worst = worst_wait_at(site).lost > worst->lost ? worst_wait_at(site) : *worst;
+    }
+    uint64_t lost = smaller(report->imbalance.lost, all);
+    if (2 * largest >= lost) {
+        return excess(lost, listed);
+    }
+    claims->part_of_waits = (double)lost / (double)all;
+    return lost;
+}
+
+static void add_imbalance(struct claims *claims)
+{
+    struct report *report = claims->report;
+    const struct imbalance *imbalance = &report->imbalance;
+    const struct site *site =
+        claims->is_uneven ? site_of_largest_lead(report, imbalance->busiest) : NULL;
+    if (site == NULL) {
+        return;
+    }
+    const struct rank *busiest = &report->ranks[imbalance->busiest];
+    struct finding finding = {.kind = LOSS_IMBALANCE,
+                              .site = site,
+                              .rank = imbalance->idlest,
+                              .culprit_rank = imbalance->busiest};
+    if (busiest->is_summarised) {
+        claims->uneven_site = site;
+        finding.lost = smaller(imbalance->lost, time_lost(claims, &site->costs, LOSS_MPI_TIME));
+    } else {
+        finding.lost = claim_waits(claims, &finding.worst);
+    }
+    finding.text = new_text(
+        "Rank %d spends %s outside MPI, against a mean of %s; %s %s.%s", imbalance->busiest,
+        time_words(rank_time_outside(busiest)).text, time_words(imbalance->mean).text,
+        busiest->is_summarised ? "the others stay longer in" : "it falls behind most before",
+        site_words(site).text,
+        2 * finding.lost < smaller(imbalance->lost, costs_waiting(&report->total))
+            ? " The waits that follow have findings of their own."
+            : "");
+    need_memory(ARRAY_PUSH(&report->findings, finding));
+}
+
+static void add_for_site(const struct claims *claims, const struct site *site)
+{
+    const struct costs *costs = &site->costs;
+    add_finding(claims, site, LOSS_UNFINISHED, time_lost(claims, costs, LOSS_UNFINISHED), 0);
+    if (is_queued(site)) {
+        return;
+    }
+    for (enum wait_kind kind = 0; kind < WAIT_KIND_COUNT; kind++) {
+        add_finding(claims, site, (enum loss)kind, own_wait(claims, site, kind), 0);
+    }
+    enum loss loss = loss_in_the_rest(costs);
+    uint64_t claimed = site == claims->uneven_site ? claims->report->imbalance.lost : 0;
+    uint64_t rest = excess(time_lost(claims, costs, loss), claimed);
+    if (loss == LOSS_GPU_IDLE) {
+        add_finding(claims, site, LOSS_MPI_TIME, excess(rest, costs->gpu_idle_time), 0);
+        rest = smaller(rest, costs->gpu_idle_time);
+    }
+    add_finding(claims, site, loss, rest, 0);
 }
 
 /* A call that never returned has lost more than any trace can show. */
@@ -259,29 +356,25 @@ static int compare_findings(const void *one, const void *other)
 {
     const struct finding *a = one;
     const struct finding *b = other;
-    int order = larger_first(is_unfinished(a), is_unfinished(b));
+    int order = larger_first(a->kind == LOSS_UNFINISHED, b->kind == LOSS_UNFINISHED);
     order = order != 0 ? order : larger_first(a->lost, b->lost);
     return order != 0 ? order : strcmp(a->text, b->text);
 }
 
-void findings_make(struct report *report)
+void findings_make(struct report *report, const struct history *history)
 {
-    const struct site *uneven = add_imbalance(report);
+    struct claims claims = {report, .is_uneven = is_uneven(report)};
+    claims.has_staging = add_for_all_sites(&claims, LOSS_STAGING);
+    claims.has_shared_gpu = add_for_all_sites(&claims, LOSS_SHARED_GPU);
+    add_imbalance(&claims);
     for (size_t i = 0; i < report->sites.count; i++) {
-        const struct site *site = report->sites.items[i];
-        /* Such a call only waits for room in the stream's queue, while the stream works. */
-        if (call_traits_of(site->call).is_queued) {
-            add_site_finding(report, site, CAUSE_UNFINISHED, 0);
-            continue;
-        }
-        for (enum cause cause = 0; cause <= CAUSE_UNFINISHED; cause++) {
-            add_site_finding(report, site, cause, 0);
-        }
-        add_site_finding(report, site, cause_of_the_rest(&site->costs),
-                         site == uneven ? report->imbalance.lost : 0);
+        add_for_site(&claims, report->sites.items[i]);
     }
     ARRAY_SORT(&report->findings, compare_findings);
     while (report->findings.count > MOST_FINDINGS) {
         free(report->findings.items[--report->findings.count].text);
+    }
+    for (size_t i = 0; i < report->findings.count; i++) {
+        advice_give(&report->findings.items[i], report, history);
     }
 }

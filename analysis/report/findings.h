@@ -4,6 +4,6 @@
 
 #include "analysis/report/report.h"
 
-void findings_make(struct report *report);
+void findings_make(struct report *report, const struct history *history);
 
 #endif

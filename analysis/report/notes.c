@@ -6,6 +6,7 @@
 
 #include <string.h>
 
+#define OFTEN 3
 #define ADD_NOTE(report, ...) need_memory(ARRAY_PUSH(&(report)->notes, new_text(__VA_ARGS__)))
 
 static const char *const gap_notes[GAP_COUNT] = {
@@ -27,7 +28,8 @@ static uint64_t ranks_without_rows(const struct report *report)
 
 static void note_missing_totals(struct report *report)
 {
-    if (report->has_gap[GAP_CAPPED] && !report->has_summary) {
+    if (report->has_gap[GAP_CAPPED] && !report->has_summary &&
+        selection_is_all(&report->selection)) {
         ADD_NOTE(report, "There is no " OUTPUT_SUMMARY
                          " to read beside it, so later calls are in no total.");
     }
@@ -52,8 +54,53 @@ static void note_limits_of_history(struct report *report)
     }
 }
 
+static void note_selection(struct report *report)
+{
+    const struct selection *selection = &report->selection;
+    if (selection->from > 0 || selection->to < UINT64_MAX) {
+        ADD_NOTE(report, "The figures cover the trace from %s to %s.",
+                 time_words(selection->from).text,
+                 time_words(smaller(selection->to, report->duration)).text);
+    }
+    if (selection->phase != NULL) {
+        ADD_NOTE(report, "The figures cover only the phase '%s'.", selection->phase);
+    }
+}
+
+static bool is_alone_in_function(const struct report *report, const struct site *site)
+{
+    for (size_t i = 0; i < report->sites.count; i++) {
+        const struct site *other = report->sites.items[i];
+        if (other != site && strcmp(other->function, site->function) == 0) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* A wrapper shows as a function with one MPI call, or as a line that each iteration reaches often.
+ */
+static void note_wrapper(struct report *report)
+{
+    const struct site *site = report->findings.count > 0 ? report->findings.items[0].site : NULL;
+    if (site == NULL || site->line == 0 || site->costs.calls == 0 || report->has_callers ||
+        report->is_foreign || !report->has_trace) {
+        return;
+    }
+    uint64_t calls_of_a_rank = site->costs.calls / site->shares.count;
+    uint32_t iterations = report->iterations.count;
+    if ((calls_of_a_rank > 1 && report->sites.count > 1 && is_alone_in_function(report, site)) ||
+        (iterations > 0 && calls_of_a_rank >= OFTEN * (uint64_t)iterations)) {
+        ADD_NOTE(report,
+                 "If several lines call the function of %s, run the job with --call-sites 4 to "
+                 "tell them apart.",
+                 site_words(site).text);
+    }
+}
+
 void notes_make(struct report *report)
 {
+    note_selection(report);
     for (enum gap gap = 0; gap < GAP_COUNT; gap++) {
         if (report->has_gap[gap]) {
             ADD_NOTE(report, "%s", gap_notes[gap]);
@@ -73,6 +120,13 @@ void notes_make(struct report *report)
     note_limits_of_history(report);
     if (report->total.calls == 0) {
         ADD_NOTE(report, "No MPI calls were recorded, besides those that start and end MPI.");
+    }
+    note_wrapper(report);
+    if (report->unplaced_collectives > 0 && !report->is_foreign) {
+        ADD_NOTE(report,
+                 "Collective calls that the matrix lacks, since their communicator is too large or "
+                 "the trace does not name their peers: %s.",
+                 count_words(report->unplaced_collectives).text);
     }
     if (report->unmatched_ends > 0) {
         ADD_NOTE(report, "Sends or receives without a partner, whose waits are unknown: %s.",

@@ -8,6 +8,11 @@
 const char *const wait_names[WAIT_KIND_COUNT] = {
     "late_sender", "late_receiver", "collective", "fence", "lock",
 };
+const char *const loss_names[LOSS_COUNT] = {
+    "late_sender", "late_receiver", "collective_wait", "fence_wait",   "lock_wait",
+    "staging",     "shared_gpu",    "unfinished",      "pageable",     "small_messages",
+    "gpu_idle",    "mpi_time",      "imbalance",       "cuda_failure",
+};
 const char *const copy_names[COPY_KIND_COUNT] = {"download", "upload", "on_device"};
 const char *const role_names[ROLE_COUNT] = {
     "sent", "received", "collective", "one_sided", "file", "persistent",
@@ -54,6 +59,11 @@ struct comm_use *report_comm(struct report *report, const struct comm *comm)
     return use;
 }
 
+bool report_has_setting(const struct report *report, const char *setting)
+{
+    return report->settings != NULL && strstr(report->settings, setting) != NULL;
+}
+
 void report_add_blame(struct report *report, struct site *waiter, struct blame blame)
 {
     uint64_t key =
@@ -70,11 +80,19 @@ void report_add_blame(struct report *report, struct site *waiter, struct blame b
 void report_add_flow(struct report *report, struct flow flow)
 {
     uint64_t size = flow.volume.bytes / flow.volume.count;
-    volume_add(&report->sizes[flow.kind][size == 0 ? 0 : 64 - __builtin_clzll(size)], flow.volume);
+    int size_class = size == 0 ? 0 : 64 - __builtin_clzll(size);
+    volume_add(&report->sizes[flow.kind][size_class], flow.volume);
+    volume_add(&report->collective_sizes[flow.kind][size_class], flow.collective);
+    report_add_to_matrix(report, flow);
+}
+
+void report_add_to_matrix(struct report *report, struct flow flow)
+{
     if (flow.from != NO_RANK && flow.to != NO_RANK) {
         uint64_t key = key_of(flow.kind, (uint64_t)flow.from, (uint64_t)flow.to, 0);
         struct flow *sum = map_ensure(&report->flow_map, key, sizeof *sum);
         volume_add(&flow.volume, sum->volume);
+        volume_add(&flow.collective, sum->collective);
         *sum = flow;
     }
 }
@@ -95,6 +113,8 @@ void costs_add(struct costs *sum, const struct costs *part)
     }
     sum->host_staged_time += part->host_staged_time;
     sum->pageable_time += part->pageable_time;
+    sum->staging_loss += part->staging_loss;
+    sum->sharing_loss += part->sharing_loss;
     sum->gpu_idle_time += part->gpu_idle_time;
     sum->unsynchronised_calls += part->unsynchronised_calls;
     sum->unfinished_calls += part->unfinished_calls;
@@ -132,6 +152,13 @@ static void release_site(void *value)
     free(site->stacks.items);
 }
 
+static void release_device(void *value)
+{
+    struct device *device = value;
+    free(device->name);
+    free(device->ranks.items);
+}
+
 void report_free(struct report *report)
 {
     archive_close(&report->archive);
@@ -143,17 +170,25 @@ void report_free(struct report *report)
     map_free_all(&report->cuda_failure_map, NULL);
     map_free_all(&report->phase_map, NULL);
     map_free_all(&report->stack_map, NULL);
+    map_free_all(&report->device_map, release_device);
+    map_free_all(&report->kernel_map, NULL);
     for (int i = 0; i < report->rank_count; i++) {
         free(report->ranks[i].shares.items);
     }
     for (size_t i = 0; i < report->findings.count; i++) {
         free(report->findings.items[i].text);
+        free(report->findings.items[i].advice);
     }
     for (size_t i = 0; i < report->notes.count; i++) {
         free(report->notes.items[i]);
     }
     free(report->mpi_version);
     free(report->staging_reason);
+    free(report->command);
+    free(report->settings);
+    free(report->devices.items);
+    free(report->kernels.items);
+    free(report->path_legs.items);
     free(report->ranks);
     free(report->iterations.slow.items);
     free(report->root_causes.items);

@@ -4,6 +4,7 @@
 #define ANALYSIS_REPORT_REPORT_H
 
 #include "analysis/archive.h"
+#include "analysis/report/selection.h"
 #include "common/terms.h"
 
 #define NO_RANK (-1)
@@ -42,7 +43,9 @@ enum change {
     CHANGE_NO_STAGING,
     CHANGE_IDEAL_NETWORK,
     CHANGE_EVEN_LOAD,
-    CHANGE_COUNT
+    CHANGE_COUNT,
+    CHANGE_NO_WAITS = CHANGE_COUNT, /* these two are for one site */
+    CHANGE_NO_TIME,
 };
 
 extern const char *const wait_names[WAIT_KIND_COUNT];
@@ -61,6 +64,9 @@ struct costs {
     uint64_t copy_time[COPY_KIND_COUNT]; /* parts of staged_time */
     uint64_t host_staged_time;           /* of those, in calls whose data passed through the host */
     uint64_t pageable_time;
+    /* Parts of the time without waits, which a transfer that stays on the GPU would not take. */
+    uint64_t staging_loss;
+    uint64_t sharing_loss; /* in calls that do stay there, on a GPU that ranks use in turn */
     uint64_t gpu_idle_time;
     uint64_t unsynchronised_calls;
     uint64_t unfinished_calls;
@@ -95,6 +101,22 @@ struct stack_use {
     uint64_t waiting;
 };
 
+/* One call on the timeline. */
+struct mark {
+    const struct site *site; /* null: there is none */
+    size_t lane;
+    int rank;
+    uint64_t start;
+    uint64_t end;
+};
+
+/* The call of a site that lost most in one way. */
+struct instance {
+    uint64_t lost;
+    struct mark call;
+    struct mark culprit;
+};
+
 /* One MPI function, called from one source line. What is not known is empty, or 0. */
 struct site {
     char *call;
@@ -104,6 +126,8 @@ struct site {
     uint32_t number;     /* from 0, in the order in which they were met */
     enum site_kind kind; /* if it is in a trace */
     struct costs costs;
+    struct instance worst_wait[WAIT_KIND_COUNT];
+    struct instance worst_rest; /* by its time without waits */
     ARRAY_OF(struct share *) shares;
     ARRAY_OF(struct blame *) blames;
     ARRAY_OF(struct stack_use *) stacks; /* slowest first; in the end none unless they differ */
@@ -116,6 +140,7 @@ struct share {
     uint32_t number; /* among those of its rank */
     struct costs costs;
     struct site_time on_path; /* the critical one */
+    uint64_t on_path_for_gpu; /* the part of its work there in which it waits for the GPU */
     /* The waits that its delays have caused. */
     struct {
         double direct;
@@ -137,7 +162,40 @@ struct function_costs {
     struct costs costs;
 };
 
+enum mps {
+    MPS_UNKNOWN,
+    MPS_OFF,
+    MPS_ON
+};
+
+/* One GPU of the machine. Its times are unions over streams and ranks. */
+struct device {
+    char *name;
+    bool is_identified; /* the name is its UUID */
+    enum mps mps;
+    ARRAY_OF(int) ranks;
+    bool is_observed; /* the trace has the program's own work on it */
+    uint64_t kernel_time;
+    uint64_t busy_time;       /* with copies */
+    unsigned running_kernels; /* while the trace is read */
+    unsigned running_works;
+    uint64_t since;
+};
+
+/* The launches of one name. */
+struct kernel {
+    const char *name;
+    uint64_t count;
+    uint64_t time;
+    uint64_t longest;
+    uint64_t overlap; /* while its rank is in MPI, or the layer copies for it */
+    uint64_t on_path;
+};
+
 struct rank {
+    const struct device *device; /* the last that it used, if the trace names any */
+    uint32_t node;
+    uint64_t gpu_wait_time;
     struct costs costs;
     uint64_t active_time; /* of its threads that call MPI, less setup_time */
     uint64_t setup_time;  /* in MPI_Init, MPI_Finalize and their like */
@@ -160,6 +218,7 @@ struct flow {
     int from;
     int to;
     struct volume volume;
+    struct volume collective; /* a part of that */
 };
 
 struct comm_use {
@@ -180,7 +239,15 @@ struct path_part {
     const struct site *site;
     const struct share *longest; /* of the ranks on which the path is there */
     struct site_time time;
+    uint64_t for_gpu;
     double imbalance; /* its share of all waits */
+};
+
+/* A stretch of the critical path on one thread. */
+struct path_leg {
+    size_t lane;
+    uint64_t start;
+    uint64_t end;
 };
 
 /* The ranks' time outside MPI, and the longest time that any had. */
@@ -199,6 +266,22 @@ struct efficiency {
     double communication;
     double serialisation;
     double transfer;
+};
+
+struct node_balance {
+    bool is_known;
+    double between;
+    double within;
+};
+
+struct gpu_efficiency {
+    bool is_known;
+    bool has_offload;
+    double offload;
+    double parallel;
+    double load_balance;
+    double communication;
+    double orchestration;
 };
 
 /* The program's ranges of one name. */
@@ -226,52 +309,83 @@ struct iterations {
     ARRAY_OF(struct iteration) slow;
 };
 
+/* The causes of waiting come first, as in enum wait_kind. */
+enum loss {
+    LOSS_STAGING = WAIT_KIND_COUNT,
+    LOSS_SHARED_GPU,
+    LOSS_UNFINISHED,
+    LOSS_PAGEABLE, /* these four name a site's time that nothing above explains */
+    LOSS_SMALL_MESSAGES,
+    LOSS_GPU_IDLE,
+    LOSS_MPI_TIME,
+    LOSS_IMBALANCE,
+    LOSS_CUDA_FAILURE,
+    LOSS_COUNT
+};
+
+extern const char *const loss_names[LOSS_COUNT];
+
 struct finding {
-    const char *kind;
+    enum loss kind;
     uint64_t lost;
     const struct site *site;
     int rank; /* that loses most */
     int culprit_rank;
     const struct site *culprit_site; /* or null */
+    bool has_gain;
+    uint64_t gain; /* by which the run would be shorter */
+    struct instance worst;
     char *text;
-    const char *advice;
+    char *advice;
 };
 
 struct report {
     const char *path;
+    struct selection selection;
     struct archive archive;      /* open if has_trace */
     char summary_path[PATH_MAX]; /* if has_summary */
     bool has_trace;
     bool has_summary;
     bool is_foreign;
     bool has_gpu_activity;
-    bool has_forgotten;     /* too much stayed open */
+    bool has_forgotten; /* too much stayed open */
+    bool has_phase;     /* the selected one */
+    bool has_gpu_waits;
+    bool has_callers;       /* stacks of more than one frame */
+    bool has_nodes;         /* several */
     bool has_threads;       /* several of one rank call MPI */
     uint64_t history_limit; /* bytes; the caller sets it before the trace is read */
     bool has_outgrown_history;
     bool has_history;       /* so delay costs and iterations are known */
     bool has_whole_history; /* and so are the critical path and `what_if` */
     bool has_gap[GAP_COUNT];
-    char *mpi_version; /* these two may be null */
+    char *mpi_version; /* these four may be null */
     char *staging_reason;
+    char *command;
+    char *settings;
 
     uint64_t duration;
     uint64_t run_begin; /* the run lies between the start of MPI and its end */
-    uint64_t run_time;
+    uint64_t whole_run_time;
+    uint64_t run_time;              /* of its selected part */
     uint64_t what_if[CHANGE_COUNT]; /* the run's time with each change */
     struct iterations iterations;
     uint64_t events;
     uint64_t matched_messages;
     uint64_t unmatched_ends;
-    uint64_t early_messages; /* received before they were sent */
+    uint64_t early_messages;       /* received before they were sent */
+    uint64_t unplaced_collectives; /* calls that the matrix lacks */
     int rank_count;
     struct rank *ranks;
     struct volume traffic[MEMORY_KIND_COUNT][PATH_COUNT][ROLE_COUNT];
     struct volume sizes[MEMORY_KIND_COUNT][SIZE_CLASS_COUNT];
+    struct volume collective_sizes[MEMORY_KIND_COUNT][SIZE_CLASS_COUNT]; /* a part of those */
     struct volume copies[COPY_KIND_COUNT];
     uint64_t copy_time[COPY_KIND_COUNT]; /* on the staging streams, inside calls or not */
     struct map site_map, share_map, blame_map, flow_map, comm_map, cuda_failure_map, phase_map,
-        stack_map;
+        stack_map, device_map, kernel_map;
+    ARRAY_OF(struct device *) devices;
+    ARRAY_OF(struct path_leg) path_legs; /* the latest first */
 
     /* report_conclude makes the rest. Sites, functions and communicators are in falling order. */
     struct costs total;
@@ -279,6 +393,9 @@ struct report {
     uint64_t setup_time;
     struct imbalance imbalance;
     struct efficiency efficiency;
+    struct node_balance node_balance;
+    struct gpu_efficiency gpu_efficiency;
+    ARRAY_OF(struct kernel) kernels;
     ARRAY_OF(struct share *) root_causes;
     ARRAY_OF(struct path_part) critical_path;
     ARRAY_OF(struct phase) phases;
@@ -296,12 +413,17 @@ struct site *report_site(struct report *report, const char *call, const char *fu
 struct share *report_share(struct report *report, struct site *site, int rank);
 struct comm_use *report_comm(struct report *report, const struct comm *comm);
 
+/* As in "--short-cuts=off". */
+bool report_has_setting(const struct report *report, const char *setting);
+
 void report_add_blame(struct report *report, struct site *waiter, struct blame blame);
 
-/* Messages or one-sided accesses, all of one size class. Either rank may be NO_RANK. */
+/* To the sizes and the matrix. All are of one size class, and either rank may be NO_RANK. */
 void report_add_flow(struct report *report, struct flow flow);
+void report_add_to_matrix(struct report *report, struct flow flow);
 
-void report_conclude(struct report *report);
+struct history;
+void report_conclude(struct report *report, const struct history *history);
 void report_free(struct report *report);
 
 void costs_add(struct costs *sum, const struct costs *part);
@@ -362,6 +484,11 @@ static inline bool report_lacks_calls(const struct report *report)
 static inline uint64_t rank_time_outside(const struct rank *rank)
 {
     return excess(rank->active_time, rank->costs.time);
+}
+
+static inline bool device_is_used_in_turn(const struct device *device)
+{
+    return device != NULL && device->ranks.count > 1 && device->mps == MPS_OFF;
 }
 
 static inline bool path_is_staged(enum path path)

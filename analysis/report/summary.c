@@ -2,6 +2,7 @@
 
 #include "analysis/memory.h"
 #include "analysis/report/call_names.h"
+#include "analysis/report/devices.h"
 #include "analysis/saved_text.h"
 #include "common/files.h"
 #include "common/output_folder.h"
@@ -86,7 +87,7 @@ static void add_bytes(struct report *report, const char *call, struct flow flow,
     }
     volume_add(&report->traffic[flow.kind][path][role], flow.volume);
     if (call_is_get(call)) {
-        flow = (struct flow){flow.kind, flow.to, flow.from, flow.volume};
+        flow = (struct flow){flow.kind, flow.to, flow.from, .volume = flow.volume};
     }
     if ((role == ROLE_SENT || role == ROLE_ONE_SIDED) && flow.from != NO_RANK &&
         flow.to != NO_RANK) {
@@ -128,8 +129,8 @@ static bool read_row(struct report *report, char *line, bool has_newline)
         return true;
     }
     bool has_peer = parse_number(fields[COLUMN_PEER], &peer) && peer < (uint64_t)report->rank_count;
-    struct flow flow = {
-        kind, (int)rank, has_peer ? (int)peer : NO_RANK, {costs.calls, costs.bytes}};
+    struct flow flow = {kind, (int)rank, has_peer ? (int)peer : NO_RANK,
+                        .volume = {costs.calls, costs.bytes}};
     add_bytes(report, call, flow, path, &costs);
     costs.staged_time = path_is_staged(path) ? costs.time : 0;
     costs.host_staged_time = path_is_through_host(path) ? costs.time : 0;
@@ -157,6 +158,25 @@ static const char *read_rank_count(struct report *report, const char *text)
     return count == (uint64_t)report->rank_count ? NULL : "gives other ranks than the trace has";
 }
 
+static const char *read_gpu(struct report *report, const char *text)
+{
+    char *rest;
+    unsigned long rank = strtoul(text, &rest, 10);
+    const char *description = *rest == ' ' ? strchr(rest + 1, ' ') : NULL;
+    if (description == NULL || rank >= (unsigned long)report->rank_count) {
+        return "gives no rank of the job and its GPU";
+    }
+    devices_add(report, (int)rank, description + 1);
+    return NULL;
+}
+
+static void replace_text(char **kept, const char *escaped)
+{
+    free(*kept);
+    *kept = new_text("%s", escaped);
+    unescaped(*kept);
+}
+
 static const char *read_remark(struct report *report, const char *line)
 {
     const char *value;
@@ -171,6 +191,13 @@ static const char *read_remark(struct report *report, const char *line)
     }
     if ((value = after(line, "# nanoseconds ")) != NULL) {
         return parse_number(value, &report->duration) ? NULL : "gives no length of the job";
+    }
+    if ((value = after(line, "# command ")) != NULL) {
+        replace_text(&report->command, value);
+    } else if ((value = after(line, "# settings ")) != NULL) {
+        replace_text(&report->settings, value);
+    } else if ((value = after(line, "# gpu ")) != NULL) {
+        return read_gpu(report, value);
     }
     for (enum gap gap = 0; (value = after(line, "# ")) != NULL && gap < GAP_COUNT; gap++) {
         report->has_gap[gap] |= strcmp(value, gap_names[gap]) == 0;

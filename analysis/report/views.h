@@ -41,7 +41,8 @@ struct span {
     bool is_setup;
     enum memory_kind kind;
     enum path path;
-    uint64_t bytes;
+    uint64_t bytes;     /* of the buffers that it named, as in the tables */
+    uint64_t completed; /* the bytes of requests that earlier calls started */
     uint64_t wait;
     enum wait_kind wait_kind;
     int culprit_rank;

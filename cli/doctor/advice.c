@@ -2,6 +2,7 @@
 #include "cli/doctor/examination.h"
 #include "cli/options.h"
 #include "common/settings.h"
+#include "common/shell_word.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -60,15 +61,6 @@ static void print_staging(const struct staged_families *staged)
     }
 }
 
-static void print_quoted(const char *word)
-{
-    putchar('\'');
-    for (; *word != '\0'; word++) {
-        printf(*word == '\'' ? "'\\''" : "%c", *word);
-    }
-    putchar('\'');
-}
-
 void print_advice(const struct examination *examination, const char *saved)
 {
     const char *claim = examination->facts[FACT_CLAIM];
@@ -97,7 +89,7 @@ void print_advice(const struct examination *examination, const char *saved)
     }
     if (saved != NULL && settings.doctor_results != NULL) {
         printf(" --doctor-results ");
-        print_quoted(settings.doctor_results);
+        print_shell_word(stdout, settings.doctor_results);
     } else if (saved == NULL && has_gpu) {
         struct stage_choice choice = {STAGE_ALWAYS, 0, ALL_FAMILIES & ~staged_for_any(&staged)};
         printf(" --stage %s", stage_choice_text(&choice).text);

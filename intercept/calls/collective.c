@@ -9,6 +9,8 @@
 #include "intercept/core/plan.h"
 #include "intercept/core/scope.h"
 
+#include <stdlib.h>
+
 /* This rank's place in a collective. */
 struct role {
     const struct comm *comm;
@@ -76,7 +78,7 @@ static void plan_among(struct plan *plan, struct collective_call *collective,
 {
     if (collective->pattern == ALLTOALL) {
         plan->send = use_for_reading(&collective->send, neighbours->destinations);
-        plan->send.absent = neighbours->absent ? neighbours->absent + neighbours->sources : NULL;
+        plan->send.absent = neighbours->absent + neighbours->sources;
     } else if (neighbours->destinations > 0) {
         plan->send = use_for_reading(&collective->send, 1);
     }
@@ -166,18 +168,44 @@ static int traced_root(const struct collective_call *collective, struct role rol
     return TRACE_NOBODY;
 }
 
-static void describe(struct plan *plan, const struct collective_call *collective, int root)
+/* `peers` is null if block n goes to rank n, and then the empty ones are left out. */
+static void describe_blocks(struct operation *operation, const struct use *use, const int *peers,
+                            int count)
+{
+    struct trace_collective *traced = &operation->events.collective;
+    traced->blocks = operation->traced_blocks = calloc((size_t)count + 1, sizeof *traced->blocks);
+    for (int i = 0; i < count && traced->blocks != NULL; i++) {
+        struct block block = use_block(use, i % use->blocks, 0);
+        struct type_facts facts;
+        bool has_data = block.count > 0 && datatype_facts(block.type, &facts);
+        if (peers != NULL ? peers[i] != MPI_PROC_NULL : has_data) {
+            operation->traced_blocks[traced->block_count++] =
+                (struct trace_block){peers != NULL ? peers[i] : i,
+                                     has_data ? (uint64_t)block.count * (uint64_t)facts.size : 0};
+        }
+    }
+}
+
+static void describe(struct plan *plan, const struct collective_call *collective, int root,
+                     const struct neighbours *neighbours)
 {
     struct operation *operation = &plan->operation;
-
     operation->events.is_collective = true;
     operation->events.collective = (struct trace_collective){
         .operation = traced_operation(collective),
         .comm = plan->comm->trace_id,
         .root = root,
+        .is_among_neighbours = collective->among_neighbours,
         .sent = plan->send.bytes_read + plan->receive.bytes_read,
         .received = smaller(plan->receive.bytes_written, operation->most_written),
     };
+    const struct use *given = plan->send.operand != NULL ? &plan->send : &plan->receive;
+    if (collective->among_neighbours) {
+        describe_blocks(operation, given, neighbours->ranks + neighbours->sources,
+                        neighbours->destinations);
+    } else if (collective->pattern == ALLTOALL && given->operand->counts.width != 0) {
+        describe_blocks(operation, given, NULL, given->blocks);
+    }
 }
 
 /* Where the MPIs look for a buffer that was given twice in place of MPI_IN_PLACE. With neighbours,
@@ -230,7 +258,7 @@ int on_collective(struct collective_call *collective)
     plan.is_read_at_init = true;
     if (call->recorded && plan.comm->trace_id != TRACE_NO_ID && plan_is_valid(&plan) &&
         (root != TRACE_NOBODY || !has_root(collective->pattern))) {
-        describe(&plan, collective, root);
+        describe(&plan, collective, root, &neighbours);
     }
     return collective_run(&plan, collective);
 }

@@ -120,8 +120,11 @@ static void describe(struct queued_op *queued, const struct call *call, const st
     if (queued->kind == QUEUED_REDUCE) {
         queued->events.is_collective = is_traced;
         queued->events.collective =
-            (struct trace_collective){OTF2_COLLECTIVE_OP_ALLREDUCE, comm->trace_id, TRACE_NOBODY,
-                                      details->bytes, details->bytes};
+            (struct trace_collective){.operation = OTF2_COLLECTIVE_OP_ALLREDUCE,
+                                      .comm = comm->trace_id,
+                                      .root = TRACE_NOBODY,
+                                      .sent = details->bytes,
+                                      .received = details->bytes};
         return;
     }
     struct envelope shown = envelope_traced(comm, (struct envelope){queued->peer, queued->tag},

@@ -9,7 +9,8 @@
 struct neighbours {
     int sources;
     int destinations;
-    bool *absent; /* whether each source, then each destination, is MPI_PROC_NULL; may be null */
+    int *ranks;   /* of each source, then each destination */
+    bool *absent; /* whether each of those is MPI_PROC_NULL */
 };
 
 /* There are none without a topology. False if memory is short. */

@@ -6,14 +6,14 @@ void events_begin(struct events *events, bool blocking)
         if (events->sends) {
             trace_send(&events->sent);
         } else if (events->is_collective) {
-            trace_collective_begin();
+            trace_collective_begin(&events->collective);
         }
         return;
     }
     if (events->sends) {
         events->request = trace_send_started(&events->sent);
     } else if (events->is_collective) {
-        events->request = trace_collective_started();
+        events->request = trace_collective_started(&events->collective);
     }
     if (events->receives) {
         events->receive_request = trace_receive_started(&events->wanted);

@@ -41,6 +41,7 @@ void operation_clear(struct operation *operation)
     staging_destroy(operation->receive.staging);
     comm_release(operation->comm);
     free(operation->message.partitions);
+    free(operation->traced_blocks);
 }
 
 /* Unstaged operations come and go by the million, so they are kept for reuse. */

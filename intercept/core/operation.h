@@ -34,6 +34,7 @@ struct operation {
     struct side receive;
     uint64_t most_written;
     struct events events;
+    struct trace_block *traced_blocks; /* which `events` refers to */
 
     /* What only messages have. */
     struct {

@@ -1,6 +1,8 @@
 #include "intercept/cuda/context.h"
 
 #include "common/log.h"
+#include "intercept/cuda/sharing.h"
+#include "trace/recorder.h"
 
 #include <stdlib.h>
 
@@ -76,6 +78,9 @@ static struct gpu_context *find_or_add(CUcontext handle, uint64_t id, int device
         record = find(handle, id);
         record = record ? record : add(handle, id, device);
         pthread_mutex_unlock(&adding);
+        if (record && trace_is_on) {
+            gpu_identity_of((struct memory){.device = record->device}); /* which records it */
+        }
     }
     return record;
 }

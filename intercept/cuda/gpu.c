@@ -3,6 +3,7 @@
 #include "intercept/cuda/idle.h"
 #include "intercept/cuda/interpose.h"
 #include "intercept/cuda/module.h"
+#include "trace/recorder.h"
 
 bool gpu_is_built_in(void)
 {
@@ -29,6 +30,9 @@ void gpu_start(bool staging)
  * the program's kernels, and the contexts may be gone. */
 void gpu_finish(void)
 {
+    if (trace_is_on && driver_is_loaded() && context_newest() == NULL) {
+        context_of_thread(); /* records the GPU of a program that gave MPI only host buffers */
+    }
     interpose_load_kernels(false);
     cufile_finish();
 

@@ -2,6 +2,8 @@
 
 #include "common/array.h"
 #include "intercept/cuda/context.h"
+#include "trace/gpu_recorder.h"
+
 #include <string.h>
 
 enum {
@@ -17,7 +19,7 @@ static struct gpu_identity ask_identity(int device)
 {
     struct gpu_identity identity = {0};
     int version = 0;
-    int is_under_mps = 0;
+    int is_under_mps = -1;
     CUuuid uuid;
     driver_call_depth++;
     if (driver.cuDeviceGetUuid(&uuid, device) == CUDA_SUCCESS) {
@@ -28,7 +30,11 @@ static struct gpu_identity ask_identity(int device)
         driver.cuDeviceGetAttribute(&is_under_mps, (CUdevice_attribute)MPS_ENABLED, device);
     }
     driver_call_depth--;
-    identity.is_under_mps = is_under_mps;
+    identity.is_under_mps = is_under_mps > 0;
+    trace_define_gpu(device, identity.uuid,
+                     is_under_mps < 0   ? TRACE_MPS_UNKNOWN
+                     : is_under_mps > 0 ? TRACE_MPS_ON
+                                        : TRACE_MPS_OFF);
     return identity;
 }
 

@@ -11,6 +11,7 @@ struct gpu_identity {
     bool is_under_mps;
 };
 
+/* The first call for a GPU tells the trace of it. */
 struct gpu_identity gpu_identity_of(struct memory memory);
 
 struct gpu_allocation {

@@ -3,8 +3,10 @@
 import contextlib
 import json
 import os
+import platform
 import pty
 import re
+import shlex
 import shutil
 import subprocess
 from pathlib import Path
@@ -85,9 +87,9 @@ def test_a_planted_stall_is_named_as_one_iteration(job):
 @pytest.mark.parametrize(("depth", "marks"), [(1, []), (2, []), (3, TWO_CALLERS), (9, TWO_CALLERS)])
 def test_a_wrapper_is_split_where_its_stacks_first_differ(any_job, depth, marks):
     trace = any_job.run("planted", "wrapper", flags=["--call-sites", str(depth)]).trace
-    (site,) = (
-        s for s in report_of(any_job.build, trace)["sites"] if s["line"] == line_of("wrapped")
-    )
+    report = report_of(any_job.build, trace)
+    (site,) = (site for site in report["sites"] if site["line"] == line_of("wrapped"))
+    assert any("--call-sites" in note for note in report["notes"]) == (depth == 1)
     callers = site["callers"]
     assert [(c["line"], c["calls"]) for c in callers] == [(line_of(mark), 2) for mark in marks]
     if marks:
@@ -95,6 +97,30 @@ def test_a_wrapper_is_split_where_its_stacks_first_differ(any_job, depth, marks)
         assert sum(caller["waiting_ns"] for caller in callers) == site["wait_ns"]["collective"]
         text = any_job.build.mpiferry("report", trace, "--top=9").stdout
         assert f"from planted.c:{line_of('late caller')} " in text
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the test's code is for x86-64")
+def test_sites_in_code_made_at_run_time_merge(any_job):
+    report = report_of(any_job.build, any_job.run("planted", "made_at_run_time", ranks=3).trace)
+    made = [site for site in report["sites"] if site["function"] == "code made at run time"]
+    assert [(site["call"], site["calls"]) for site in made] == [("MPI_Barrier", 3)]
+
+
+@pytest.mark.parametrize("record", ["trace", "summary"])
+def test_the_command_and_the_settings_are_kept(any_job, record):
+    flags = ["--record", record, "--short-cuts", "off"]
+    trace = any_job.run("planted", "--note=it's\ta b", "imbalance", flags=flags).trace
+    source = report_of(any_job.build, trace)["source"]
+    assert source["command"].endswith(" imbalance") and "--note=it" in source["command"]
+    assert {f"--record={record}", "--short-cuts=off"} <= set(shlex.split(source["settings"]))
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("record", ["trace", "summary"])
+def test_ranks_that_share_a_gpu_are_known(any_job, record):
+    trace = any_job.run("planted_gpu", flags=["--record", record]).trace
+    (gpu,) = report_of(any_job.build, trace)["gpus"]
+    assert re.fullmatch(r"GPU-\w{8}(-\w{4}){3}-\w{12}", gpu["uuid"]) and gpu["ranks"] == [0, 1]
 
 
 def test_a_late_partner_in_an_exchange_is_a_late_sender(job):
@@ -237,11 +263,11 @@ def test_mistakes_on_the_command_line(build, trace):
         ([trace, "--html", "--json"], "needs a value"),
         ([trace, "--html=x", "--perfetto=x"], "its own file"),
         ([trace, "--top=0"], "from 1 up"),
-        ([trace, "--from", "1"], "add --html"),
         ([trace, "--html=x", "--from=soon"], "give seconds"),
         ([trace, "--html=x", "--from=2", "--to=1"], "later than"),
     ]:
         assert cause in refusal(build, *arguments, status=2)
+    assert "past the end of the run" in refusal(build, trace, "--from", "1")
     assert "No such file" in refusal(build, trace / "absent")
     assert "cannot write" in refusal(build, trace, "--html", trace / "absent/page.html")
     assert "past the end" in refusal(build, trace, "--html", trace / "page.html", "--from=9")

@@ -215,7 +215,8 @@ def staged_exchange(scene):
     scene.call(scene.stream(1, "staging stream 1"), "copy to device", 1300, 1600, bytes=5000)
 
 
-def test_staging_idle_gpus_and_hints(build, scene):
+def test_staging_idle_gpus_and_hints(build, tmp_path):
+    scene = Scene(tmp_path / "trace", 2, nodes=2)
     staged_exchange(scene)
     report = report_of(build, scene.close())
     job = report["job"]
@@ -230,9 +231,9 @@ def test_staging_idle_gpus_and_hints(build, scene):
         ("device", "pinned", "sent", 1, 5000),
         ("device", "shared", "received", 1, 5000),
     ]
-    assert [tuple(row.values()) for row in report["sizes"]] == [(4096, "device", 1, 5000)]
-    assert finding_of(report, "gpu_idle")["lost_ns"] == 700
-    assert finding_of(report, "staging")["lost_ns"] == 350
+    assert [tuple(row.values()) for row in report["sizes"]] == [(4096, "device", 1, 5000, 0, 0)]
+    assert finding_of(report, "staging")["lost_ns"] == 350 + 200
+    assert finding_of(report, "gpu_idle")["lost_ns"] == 1000 - 350
     text = build.mpiferry("report", scene.folder).stdout
     assert "2.01 us in staged calls: download 350 ns, MPI 1.46 us, upload 200 ns" in text
     assert "1 call got a buffer while its GPU was busy, most often MPI_Send at app.c:1." in text
@@ -257,7 +258,7 @@ def test_ranks_of_a_communicator_become_the_jobs_and_ticks_nanoseconds(build, tm
     scene.receive(0, 0, 0, 8, 1, size=2**33)
     scene.send(2, 1, 6, 7, 2, size=2**33)
     report = report_of(build, scene.close())
-    assert [tuple(flow.values()) for flow in report["matrix"]] == [(2, 0, "none", 1, 2**33)]
+    assert [tuple(flow.values()) for flow in report["matrix"]] == [(2, 0, "none", 1, 2**33, 0, 0)]
     assert waits_of(report["job"]) == {"late_sender": 1_500_000}
 
 
@@ -308,7 +309,7 @@ def test_a_summary(build, tmp_path):
     assert (report["job"]["staged_ns"], report["job"]["wait_ns"]) == (60, None)
     assert report["sites"][1]["function"] == "a\tb"
     flows = [tuple(flow.values()) for flow in report["matrix"]]
-    assert flows == [(0, 1, "device", 2, 200), (1, 0, "host", 5, 40)]
+    assert flows == [(0, 1, "device", 2, 200, 0, 0), (1, 0, "host", 5, 40, 0, 0)]
     found = [(f["kind"], f["lost_ns"], f["site"]["line"]) for f in report["findings"]]
     assert found[:3] == [("imbalance", 650, 4), ("pageable", 60, 2), ("mpi_time", 50, 4)]
 

@@ -1,31 +1,19 @@
 """Root causes, the critical path, efficiencies, what-if figures, phases and iterations."""
 
 from dataclasses import replace
+from functools import partial
 
 import model_job
 import pytest
-from report_scene import Scene, finding_of
+from report_scene import Scene, finding_of, finished, started, waits_of
 from traces import report_of
 
 LARGE = 1 << 20
-STAGED = {"memory_kind": "device", "path": "pinned"}
 
 
 @pytest.fixture
 def scene(tmp_path):
     return started(Scene(tmp_path / "trace", 3))
-
-
-def started(scene):
-    for rank in range(len(scene.ranks)):
-        scene.call(rank, "MPI_Init", -500, 0, 1)
-    return scene
-
-
-def finished(scene, *moments):
-    for rank, moment in enumerate(moments):
-        scene.call(rank, "MPI_Finalize", moment, max(moments) + 500, 99)
-    return scene.close()
 
 
 def causes_of(report, *keys):
@@ -102,15 +90,6 @@ def test_ranks_with_different_work_are_evened_out_too(build, scene):
         scene.call(rank, "MPI_Pack", work, work, 10 + rank)
     what_if = report_of(build, finished(scene, 900, 300, 300))["what_if"]
     assert what_if["even_load_ns"] == 500
-
-
-def test_without_staging_a_receive_is_spared_its_senders_download_too(build, scene):
-    scene.send(0, 1, 100, 700, 10, LARGE, **STAGED)
-    scene.call(scene.stream(0, "staging stream 1"), "copy to host", 100, 500, bytes=LARGE)
-    scene.receive(1, 0, 0, 1000, 11, LARGE, **STAGED)
-    scene.call(scene.stream(1, "staging stream 1"), "copy to device", 700, 1000, bytes=LARGE)
-    what_if = report_of(build, finished(scene, 700, 1000, 0))["what_if"]
-    assert (what_if["no_staging_ns"], what_if["ideal_network_ns"]) == (100 + 200, 100)
 
 
 def test_no_network_makes_a_file_faster(build, scene):
@@ -220,7 +199,8 @@ def test_past_the_limit_on_memory_only_the_history_is_lost(build, scene):
             assert "raise --history-limit" in report["notes"][0]
             assert report["root_causes"] is report["what_if"] is report["critical_path"] is None
             assert report["efficiency"]["parallel"] == whole["efficiency"]["parallel"]
-            assert report["findings"] == whole["findings"]
+            assert [f["text"] for f in report["findings"]] == [f["text"] for f in whole["findings"]]
+            assert {finding["gain_ns"] for finding in report["findings"]} == {None}
         outcomes.append(report == whole)
     assert outcomes == sorted(outcomes) and set(outcomes) == {False, True}
 
@@ -250,8 +230,65 @@ def test_advice_is_not_what_the_program_does_already(build, scene):
     scene.call(2, "MPI_Irecv", 0, 10, 14, [("mpi_irecv_request", 1)])
     scene.call(2, "MPI_Wait", 10, 1000, 15, last=[("mpi_irecv", 1, world, 0, 8, 1)])
     scene.send(1, 2, 990, 995, 16)
-    scene.call(2, "MPI_Alltoallv", 1000, 5000, 17, **STAGED)
     report = report_of(build, scene.close())
     for kind in ("late_sender", "late_receiver"):
         assert "MPI_I" not in finding_of(report, kind)["advice"]
-    assert finding_of(report, "mpi_time")["advice"].startswith("Keep the data on the GPU")
+
+
+def test_findings_count_no_time_twice_and_predict_their_gain(build, scene):
+    scene.collective("Allreduce", [(100, 700), (600, 700), (200, 700)], 10)
+    scene.collective("Allreduce", [(800, 1800), (1700, 1800), (800, 1800)], 11)
+    report = report_of(build, finished(scene, 1800, 1800, 1800))
+    assert sum(finding["lost_ns"] for finding in report["findings"]) == report["job"]["mpi_ns"]
+    wait = report["findings"][0]
+    assert (wait["kind"], wait["site"]["line"], wait["lost_ns"]) == ("collective_wait", 11, 1800)
+    assert wait["advice"].startswith("Even out the work, starting with rank 1's before")
+    assert wait["gain_ns"] == (1800 - report["what_if"]["even_load_ns"]) * 1800 // 2700 == 600
+    late = wait["worst_culprit"]
+    assert (late["rank"], late["start_ns"] - wait["worst_call"]["start_ns"]) == (1, 900)
+    assert [f["gain_ns"] for f in report["findings"] if f["kind"] == "mpi_time"] == [100, 100]
+
+
+def test_waits_that_mpi_itself_causes_are_not_laid_to_uneven_work(build, scene):
+    scene.call(0, "MPI_File_write", 10, 800, 10)
+    scene.collective("Barrier", [(800, 900), (0, 900), (0, 900)], 11)
+    report = report_of(build, finished(scene, 900, 900, 900))
+    assert "starting with" not in finding_of(report, "collective_wait")["advice"]
+
+
+def test_load_balance_between_and_within_nodes(build, tmp_path):
+    scene = started(Scene(tmp_path / "trace", 4, nodes=2))
+    scene.collective("Barrier", [(work, 1000) for work in (100, 300, 400, 800)], 10)
+    report = report_of(build, finished(scene, *[1000] * 4))
+    assert report["node_balance"] == pytest.approx({"between": 400 / 600, "within": 600 / 800})
+
+
+def two_steps(scene):
+    """Rank 0 is late in `setup`, and rank 1 in `solve`."""
+    for name, start, works in (("setup", 0, (900, 100, 100)), ("solve", 1000, (200, 800, 200))):
+        for rank, work in enumerate(works):
+            barrier = partial(scene.join, rank, "Barrier", start + work, start + 1000, 10 + start)
+            scene.call(rank, name, start, start + 1000, inside=barrier)
+    return finished(scene, 2000, 2000, 2000)
+
+
+@pytest.mark.parametrize("flags", [["--phase=solve"], ["--from=1.5e-6", "--to=2.5e-6"]])
+def test_a_selection_limits_the_figures(build, scene, flags):
+    report = report_of(build, two_steps(scene), *flags)
+    assert [site["line"] for site in report["sites"] if site["mpi_ns"]] == [1010]
+    job = report["job"]
+    assert (job["run_ns"], job["mpi_ns"], waits_of(job)) == (1000, 1800, {"collective": 1200})
+    assert causes_of(report, "lost_ns") == [(1, 1010, 1200)]
+    assert path_of(report) == {1010: (1, 800, 200)}
+    assert report["efficiency"]["load_balance"] == 0.5
+    assert report["what_if"]["even_load_ns"] == 400 + 200
+
+
+def test_a_call_at_the_edge_of_a_stretch_counts_with_its_part(build, scene):
+    report = report_of(build, two_steps(scene), "--to=1e-6")
+    assert (report["job"]["mpi_ns"], waits_of(report["job"])) == (800, {"collective": 800})
+
+
+def test_an_unknown_phase_is_refused(build, scene):
+    done = build.mpiferry("report", two_steps(scene), "--phase=solver")
+    assert (done.returncode, done.stdout, "'solver'" in done.stderr) == (1, "", True)

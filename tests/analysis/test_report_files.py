@@ -98,10 +98,11 @@ def test_a_summary_as_an_editor_saved_it(build, summary):
 
 def test_a_summary_that_was_cut_or_rearranged(build, summary):
     clean = summary.read_text()
+    head = clean[: clean.index("calls\tbytes")].count("\n") + 1
     for text, cause in [
         (clean[:-3], "is cut short"),
-        (clean.replace("calls\tbytes", "bytes\tcalls"), "line 4 names other columns"),
-        (clean.replace("\n0\t", "\n#REF!\t", 1), "line 5 is damaged"),
+        (clean.replace("calls\tbytes", "bytes\tcalls"), f"line {head} names other columns"),
+        (clean.replace("\n0\t", "\n#REF!\t", 1), f"line {head + 1} is damaged"),
         (clean.replace("\n", "\r"), "line 1 holds a CR"),
     ]:
         summary.write_text(text)

@@ -2,9 +2,11 @@
 
 import re
 import shutil
+from functools import partial
 
 import pytest
 from browser import CONTROL, Browser
+from harness import wait_until
 from report_scene import Scene
 from traces import report_of
 
@@ -104,8 +106,7 @@ def test_zoom_hover_sort_and_themes(browser, build, tmp_path):
     assert lines() == [30, 20]
 
     assert tip_at(browser, "#matrix", 0.4, 0.7) == ["rank 1 to rank 0", "5,000 bytes in 1 message"]
-    choice = "document.getElementById('matrix-kind')"
-    browser.value(f"{choice}.value = 'host'; {choice}.dispatchEvent(new Event('change'))")
+    browser.choose("#matrix-kind", "host")
     assert tip_at(browser, "#matrix", 0.41, 0.7)[1] == "0 bytes in 0 messages"
     assert tip_at(browser, "#matrix", 0.8, 0.3) == ["rank 0 to rank 1", "70 bytes in 1 message"]
     assert browser.texts("#sizes > span") == ["64 B to < 128 B", "1", "4 KiB to < 8 KiB", "1"]
@@ -133,6 +134,133 @@ def test_causes_and_phases_have_tables(browser, build, tmp_path):
     assert browser.texts("#phases td:first-child") == [NASTY]
     assert "load\u00a0balance\u00a050%" in " ".join(browser.texts("#figures span"))
     assert browser.texts("#slow-iterations p") == browser.complaints() == []
+
+
+def late_in_one_step(scene):
+    """Rank 1 comes late to the third of five steps."""
+    for step in range(5):
+        start = step * 10000
+        sent = start + (8000 if step == 2 else 1000)
+
+        def halo(start=start, sent=sent):
+            receive = partial(scene.receive, 0, 1, start + 500, sent + 200, 30)
+            scene.call(0, "halo", start + 100, start + 9000, inside=receive)
+
+        scene.call(0, f"step {step}", start, start + 10000, inside=halo)
+        scene.send(1, 0, sent, sent + 100, 9)
+    return scene.close()
+
+
+def test_a_finding_leads_to_its_worst_instance_and_the_address_keeps_it(browser, build, tmp_path):
+    page = open_page(browser, build, late_in_one_step(Scene(tmp_path / "trace", 2)))
+    browser.click("#findings button")
+    marks = browser.texts("#selection div")
+    assert marks[0].startswith("Finding 1 loses most, 7.50 µs, in MPI_Recv at app.c:30: 7.70 µs")
+    assert marks[1].startswith("It waits for MPI_Send at app.c:9") and "on rank 1" in marks[1]
+    shown = stretch(browser)
+    assert 18000 < shown[0] < 20500 and 28200 < shown[1] < 31000
+    browser.click("#show-arrows")
+    wait_until(lambda: "show-arrows=false" in browser.value("location.hash"), "the address")
+    browser.open(page, view=browser.value("location.hash"))
+    assert (stretch(browser), browser.texts("#selection div")) == (shown, marks)
+    assert browser.value("document.getElementById('show-arrows').checked") is False
+    assert browser.complaints() == []
+    browser.open(page, view="#ns=9-x&finding=77&call=length-1&matrix-kind=%3C&scroll=a")
+    assert stretch(browser)[0] < 1000
+    assert browser.texts("#selection div") == browser.complaints() == []
+
+
+def test_the_worst_instance_outlives_aggregation(browser, build, tmp_path):
+    scene = Scene(tmp_path / "trace", 2)
+    scene.receive(0, 1, 0, 10**8, 30)
+    scene.send(1, 0, 10**8 - 10, 10**8 - 9, 9)
+    for start in range(10**8, 10**8 + 51000 * 100, 100):
+        scene.call(1, "MPI_Pack", start, start + 50)
+    open_page(browser, build, scene.close())
+    assert "Aggregated" in browser.texts("#aggregation")[0]
+    browser.click("#findings button")
+    assert browser.texts("#selection b")[1] == "It waits for MPI_Send at app.c:9"
+
+
+def test_ranges_nest_and_the_critical_path_changes_rows(browser, build, tmp_path):
+    open_page(browser, build, late_in_one_step(Scene(tmp_path / "trace", 2)))
+    assert tip_at(browser, "#lanes", 0.6, 0.07)[0] == "step 2"
+    assert tip_at(browser, "#lanes", 0.6, 0.21)[::2] == ["halo", "inside step 2"]
+    on_path = [240, 180, 0]
+    assert pixel(browser, 0.6, 0.985) == on_path != pixel(browser, 0.6, 0.625)
+    assert pixel(browser, 0.988, 0.625) == on_path != pixel(browser, 0.988, 0.985)
+    browser.click("#show-path")
+    assert pixel(browser, 0.6, 0.985) != on_path
+
+
+def test_calls_are_found_and_read_from_the_keyboard(browser, build, tmp_path):
+    def selected():
+        label, facts = browser.texts("#selection div")[0].split(": ")
+        return label, re.search(r"from ([\d.]+)", facts)[1]
+
+    open_page(browser, build, late_in_one_step(Scene(tmp_path / "trace", 2)))
+    browser.value("document.getElementById('lanes-scroller').focus()")
+    browser.press("n", "n", "n")
+    assert selected() == ("MPI_Recv at app.c:30", "500")
+    browser.press("ArrowDown", "n")
+    assert selected() == ("MPI_Send at app.c:9", "11.00")
+    browser.press("Enter")
+    assert stretch(browser) == pytest.approx((10975, 11125))
+    browser.press("Escape", "0", "/")
+    browser.send("Input.insertText", text="C:30")
+    assert browser.texts("#matches, #selection div") == ["5 found"]
+    browser.press("Enter", "Enter", "Enter")
+    assert (browser.texts("#matches"), selected()[1]) == (["3 of 5 found"], "20.5")
+    assert browser.complaints() == []
+
+
+def test_tips_follow_the_view_and_agree_with_the_tables(browser, build, tmp_path):
+    scene = Scene(tmp_path / "trace", 2)
+    device = {"memory_kind": "device", "path": "pinned"}
+    scene.call(0, "MPI_Irecv", 0, 4000, 10, [("mpi_irecv_request", 1)], **device)
+    arrival = ("mpi_irecv", 1, scene.world, 0, 5000, 1)
+    scene.call(0, "MPI_Wait", 4000, 10000, 11, last=[arrival], path="mapped")
+    scene.send(1, 0, 0, 100, 9, size=5000)
+    open_page(browser, build, scene.close())
+    assert tip_at(browser, "#lanes", 0.3, 0.15)[2] == "5,000 bytes, device memory, path mapped"
+    assert browser.texts("#traffic td")[-5:] == ["device", "mapped", "received", "1", "4.9 KiB"]
+    browser.value("document.getElementById('lanes-scroller').focus()")
+    browser.press("+", "ArrowRight")
+    tip = browser.texts("#tip div")
+    assert tip[::2] == ["MPI_Wait at app.c:11", "completes requests of 5,000 bytes, path mapped"]
+
+
+def test_collectives_are_in_the_matrix_and_the_sizes(browser, build, tmp_path):
+    scene = Scene(tmp_path / "trace", 2)
+    scene.collective("Allreduce", [(0, 100), (0, 100)], 10)
+    scene.send(0, 1, 100, 200, 11, size=70)
+    scene.receive(1, 0, 100, 200, 12, size=70)
+    open_page(browser, build, scene.close())
+    both = "73 bytes in 1 message and 1 block of collectives"
+    assert tip_at(browser, "#matrix", 0.8, 0.3)[1] == both
+    for menu in ("#matrix-traffic", "#sizes-traffic"):
+        browser.choose(menu, "collectives")
+    assert browser.texts("#tip div")[1] == "3 bytes in 1 block of collectives"
+    assert browser.texts("#sizes > span") == ["2 B to < 4 B", "2"]
+
+
+def test_long_names_leave_the_figures_in_a_small_window(browser, build, tmp_path):
+    scene = Scene(tmp_path / ("trace" * 40), 2, name="w" * 400)
+    scene.function, scene.file = "solve<" + "T" * 400, "/src/" + "f" * 200 + ".cpp"
+    staged = {"memory_kind": "device", "path": "pinned", "unfinished_gpu_work": 1}
+    scene.call(
+        0, "r" * 400, 0, 10**8, inside=partial(scene.receive, 0, 1, 0, 10**8, 30, 10**9, **staged)
+    )
+    scene.send(1, 0, 4000, 4100, 9, size=10**9, **staged)
+    scene.call(scene.stream(0, "staging stream 1"), "copy to device", 5000, 10**7)
+    scene.call(scene.stream(0, "stream 7"), "k" * 400, 0, 10000)
+    browser.open(open_page(browser, build, scene.close()), size=(1024, 768))
+    browser.click("#findings button")
+    assert len(browser.texts("#sites th")) == 12 and browser.texts("#kernels td")[1] == "1"
+    holders = "[...document.querySelectorAll('html, .table')]"
+    assert (
+        browser.value(f"{holders}.filter(e => e.scrollWidth > e.clientWidth).map(e => e.id)") == []
+    )
 
 
 def test_many_ranks_scroll_and_share_cells(browser, build, tmp_path):
@@ -164,6 +292,8 @@ def test_a_huge_trace_is_aggregated_and_says_so(browser, any_job):
         const spans = lane.spans.filter(span => span.activity === "point-to-point");
         [sum(bins) + sum(spans.map(s => s.end - s.start)), bins.length * binWidth / fullLevel];
     }""")
+    browser.click("#findings button")
+    assert "Finding 1 loses most" in browser.texts("#selection div")[0]
     assert drawn == pytest.approx(browser.value("report.job.mpi_ns"), abs=rounding)
     assert browser.complaints() == []
     open_page(browser, build, trace, "--to", "1e-6")

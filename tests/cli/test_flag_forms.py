@@ -157,7 +157,6 @@ def test_each_flag_in_the_help_misses_its_value_and_is_found_from_a_typo(mpiferr
         ("report --json=on t", "--json takes no value, but got 'on'"),
         ("report t --top 0", "--top cannot be '0'; give a whole number from 1 up"),
         ("report t --to -1", "--to cannot be '-1'; give seconds, such as 1.5"),
-        ("report t --to 1", "--to limits only a timeline"),
         ("report t -- --json", "report takes one trace or summary, but also got '--json'"),
         ("check --", "no trace was given; say: mpiferry check [FLAGS] DIR"),
         ("check a b", "check takes one trace, but also got 'b'"),

@@ -17,7 +17,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct sketch sketch = {0};
     struct views views = {.to = UINT64_MAX};
     views.list[views.count++] = sketch_begin(&sketch, views.from, views.to);
-    if (report_open(&report, OUTPUT_SUMMARY) && report.rank_count <= MOST_REPORTED_RANKS) {
+    if (report_open(&report, OUTPUT_SUMMARY, SELECT_ALL) &&
+        report.rank_count <= MOST_REPORTED_RANKS) {
         require(report_read(&report, &views));
         text_print_report(&report, 4);
         json_write_report(&(struct json){.file = stdout}, NULL, &report, JSON_WHOLE);

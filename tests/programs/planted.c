@@ -1,6 +1,8 @@
 /* Faults for `mpiferry report` to find. The tests read the lines' numbers from their marks. */
 #include "tests/programs/support/cases.h"
 
+#include <string.h>
+#include <sys/mman.h>
 #include <time.h>
 
 #define WORLD MPI_COMM_WORLD
@@ -116,6 +118,19 @@ CASE(overlapped)
     delay_rank(1);
     MPI_Ibarrier(WORLD, &requests[1 - world_rank % 2]); /* site: late start */
     MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);      /* site: wait for both */
+}
+
+/* A function that passes its first argument to its second, at another address on each rank. */
+CASE_ON_REQUEST(made_at_run_time)
+{
+    static const char x86_64[] = "\x50\xff\xd6\x59\xc3"; /* push, call *%rsi, pop, ret */
+    int (*made)(MPI_Comm, int (*)(MPI_Comm));
+    char *page =
+        mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(page != MAP_FAILED);
+    *(void **)&made = memcpy(page + (size_t)16 * world_rank, x86_64, sizeof x86_64);
+    made(WORLD, MPI_Barrier);
+    munmap(page, 4096);
 }
 
 CASE(windows)

@@ -81,7 +81,14 @@ class Browser:
     def seen(self, *methods: str) -> list[Any]:
         return [event["params"] for event in self.events if event["method"] in methods]
 
-    def open(self, page: Path, scheme: str = "light", size: tuple[int, int] = (1280, 2400)) -> None:
+    def open(
+        self,
+        page: Path,
+        scheme: str = "light",
+        size: tuple[int, int] = (1280, 2400),
+        view: str = "",
+    ) -> None:
+        self.send("Page.navigate", url="about:blank")  # a new view alone would load nothing
         width, height = size
         metrics = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
         self.send("Emulation.setDeviceMetricsOverride", **metrics)
@@ -89,7 +96,7 @@ class Browser:
         self.send("Emulation.setEmulatedMedia", features=[preference])
         self.send("Page.setLifecycleEventsEnabled", enabled=True)
         self.events.clear()
-        loaded = ("load", self.send("Page.navigate", url=page.as_uri())["loaderId"])
+        loaded = ("load", self.send("Page.navigate", url=page.as_uri() + view)["loaderId"])
         while all((e["name"], e["loaderId"]) != loaded for e in self.seen("Page.lifecycleEvent")):
             self.receive()
 
@@ -116,6 +123,17 @@ class Browser:
         x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
         for kind in ("mousePressed", "mouseReleased"):
             self.mouse(kind, x, y, button="left", clickCount=1)
+
+    def press(self, *keys: str) -> None:
+        for key in keys:
+            for kind in ("keyDown", "keyUp"):
+                self.send("Input.dispatchKeyEvent", type=kind, key=key)
+
+    def choose(self, menu: str, value: str) -> None:
+        found = f"document.querySelector({json.dumps(menu)})"
+        self.value(f"{found}.value = {json.dumps(value)}")
+        for kind in ("input", "change"):
+            self.value(f"{found}.dispatchEvent(new Event('{kind}', {{bubbles: true}}))")
 
     def complaints(self) -> list[Any]:
         """Whatever the page logged, threw or asked a network for since it was opened."""

@@ -15,6 +15,7 @@ from otf2.enums import GroupType, LocationGroupType, LocationType, Paradigm, Typ
 Record = tuple[Any, ...]  # a method of otf2's event writer, and its fields
 
 EPOCH = 10**9
+NO_ROOT = 2**32 - 1
 ON_LEAVE = {"path", "polling_time", "unfinished", "unfinished_gpu_work"}
 TYPES = {"call_site": Type.CALLING_CONTEXT, "memory_kind": Type.STRING, "path": Type.STRING}
 
@@ -35,7 +36,13 @@ class Scene:
     """Each rank's calls must be added in the order of their times."""
 
     def __init__(
-        self, folder: Path, ranks: int, *gaps: str, name: str = "world", rate: int = 10**9
+        self,
+        folder: Path,
+        ranks: int,
+        *gaps: str,
+        name: str = "world",
+        rate: int = 10**9,
+        nodes: int = 1,
     ) -> None:
         self.folder = folder
         self.writer = otf2.writer.Writer(
@@ -46,10 +53,13 @@ class Scene:
             _otf2.Archive_SetBoolProperty(self.writer.handle, f"MPIFERRY::{gap}", True, False)
         self.define = define = self.writer.definitions
         self.node = define.system_tree_node("node")
+        hosts = [define.system_tree_node(f"host {n}", parent=self.node) for n in range(nodes)]
         self.ranks = [
             define.location(
                 f"rank {rank} thread 0",
-                group=define.location_group(f"rank {rank}", system_tree_parent=self.node),
+                group=define.location_group(
+                    f"rank {rank}", system_tree_parent=hosts[rank * nodes // ranks]
+                ),
             )
             for rank in range(ranks)
         ]
@@ -65,6 +75,12 @@ class Scene:
             name, group_type=GroupType.COMM_GROUP, paradigm=Paradigm.MPI, members=members
         )
         return self.define.comm(name, group=group)
+
+    def use_gpu(self, rank: int, description: str) -> None:
+        """As in "GPU-1 no-mps"."""
+        self.define.location_group_property(
+            self.ranks[rank].group, "MPIFERRY::GPU_0", value=description
+        )
 
     def stream(self, rank: int, name: str) -> Any:
         context = self.define.location_group(
@@ -130,14 +146,32 @@ class Scene:
         last = [("mpi_recv", by, self.world, 0, size)]
         self.call(rank, "MPI_Recv", start, end, line, (), last, **attributes)
 
-    def collective(
-        self, name: str, times: Sequence[tuple[int, int]], line: int, root: int = 2**32 - 1
+    def join(
+        self, rank: int, name: str, start: int, end: int, line: int, root: int = NO_ROOT
     ) -> None:
+        """One rank's part in a collective."""
         operation = getattr(otf2.enums.CollectiveOp, name.upper())
-        first, last = ("mpi_collective_begin",), ("mpi_collective_end", operation, self.world)
+        last = ("mpi_collective_end", operation, self.world, root, 3, 4)
+        self.call(rank, f"MPI_{name}", start, end, line, [("mpi_collective_begin",)], [last])
+
+    def collective(
+        self, name: str, times: Sequence[tuple[int, int]], line: int, root: int = NO_ROOT
+    ) -> None:
         for rank, (start, end) in enumerate(times):
-            self.call(rank, f"MPI_{name}", start, end, line, [first], [(*last, root, 3, 4)])
+            self.join(rank, name, start, end, line, root)
 
     def close(self) -> Path:
         self.writer.close()
         return self.folder
+
+
+def started(scene: Scene) -> Scene:
+    for rank in range(len(scene.ranks)):
+        scene.call(rank, "MPI_Init", -500, 0, 1)
+    return scene
+
+
+def finished(scene: Scene, *moments: int) -> Path:
+    for rank, moment in enumerate(moments):
+        scene.call(rank, "MPI_Finalize", moment, max(moments) + 500, 99)
+    return scene.close()

@@ -68,15 +68,24 @@ def report_of(build: Build, path: Path, *flags: Word) -> Any:
     return json.loads(done.stdout)
 
 
-def events(folder: Path, *kinds: str) -> list[Record]:
-    """The events of those kinds, or all, in the order of time."""
+def events(folder: Path, *kinds: str, with_run: bool = False) -> list[Record]:
+    """The events of those kinds, or all, in the order of time. The region around a rank's whole
+    run is left out unless it is asked for."""
+    regions = [] if with_run else definitions(folder, "REGION")
+    runs = [one for one in regions if one["Role"] == "ARTIFICIAL" and "USER" in one["Paradigm"]]
+    left_out = tuple(f'" <{region.id}>' for region in runs)
     records: list[Record] = []
     for line in otf2_print(folder).splitlines():
         if found := EVENT.fullmatch(line):
             records.append(Record(found[1], found[4], int(found[2]), int(found[3])))
         elif line.lstrip().startswith("ADDITIONAL ATTRIBUTES:"):
             records[-1].attributes = {k: plain(v) for k, v in ATTRIBUTE.findall(line)}
-    return [record for record in records if not kinds or record.kind in kinds]
+    return [
+        record
+        for record in records
+        if (not kinds or record.kind in kinds)
+        and not (record.kind in ("ENTER", "LEAVE") and record.text.endswith(left_out))
+    ]
 
 
 def definitions(folder: Path, *kinds: str) -> list[Record]:

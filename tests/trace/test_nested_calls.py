@@ -1,9 +1,7 @@
 """What the recorder makes of calls inside callbacks and error handlers."""
 
-import struct
-
 import pytest
-from rehearsal import JOURNAL, calls, outline, summary_rows, total
+from rehearsal import calls, outline, summary_rows, total
 from traces import verify
 
 DEEPEST_CALL = 32
@@ -81,10 +79,3 @@ def test_a_job_that_hangs_in_a_callback_is_recovered(rehearsal, build, is_inside
     verify(build, rehearsal.trace)
     assert outline(rehearsal.trace) == f"Init() Comm_free({shown})"
     assert calls(rehearsal.trace, "MPI_Comm_free", "LEAVE")[0].attributes == {"unfinished": "1"}
-
-
-@pytest.mark.parametrize(("scene", "version"), [("requests", 2), ("nested", 3)])
-def test_only_nested_calls_need_a_newer_reader(rehearsal, scene, version):
-    rehearsal.run(1, scene, convert="later")
-    header = (rehearsal.trace / JOURNAL / "0.0.thread").read_bytes()
-    assert struct.unpack_from("8sQ", header) == (b"mpiferry", version)

@@ -1,14 +1,13 @@
 """The call sites of Python code. TEST_PYTHON names another interpreter that has mpi4py."""
 
 import json
-import struct
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import pytest
 from harness import ROOT, Job, Result, Word
-from rehearsal import JOURNAL, calls, site, summary_rows
+from rehearsal import calls, site, summary_rows
 from staging_jobs import PYTHON, require_mpi4py
 from traces import definitions, report_of, verify
 
@@ -189,8 +188,6 @@ def test_daemon_threads_poll_while_the_interpreter_ends(run):
 
 def test_names_outlive_a_kill(run, build):
     trace = run("dies", check=False).trace
-    header = (trace / JOURNAL / "0.rank").read_bytes()
-    assert struct.unpack_from("8sQ", header) == (b"mpiferry", 4)
     printed = build.mpiferry("recover", trace).stdout.splitlines()
     place = f"from dies at {SCRIPT.parent}/"
     assert printed[0] == f"rank 0: after MPI_Barrier, {place}{at('', 'last')[1:]}"

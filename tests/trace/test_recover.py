@@ -225,7 +225,7 @@ def test_a_journal_with_nothing_readable(rehearsal):
 
 
 @pytest.mark.parametrize("name", ["1.rank", "1.0.thread"])
-@pytest.mark.parametrize("version", [1, 5])
+@pytest.mark.parametrize("version", [1, 4])
 def test_a_journal_of_another_version_is_refused_by_name(rehearsal, name, version):
     rehearsal.leave_dead_job(2, 1)
     overwrite(rehearsal.trace / JOURNAL / name, 8, struct.pack("Q", version))
@@ -234,7 +234,7 @@ def test_a_journal_of_another_version_is_refused_by_name(rehearsal, name, versio
     (line,) = done.stderr.splitlines()
     assert done.returncode == 1
     assert f"{name}' is a journal of version {version}, " in line
-    assert "this mpiferry reads versions 2 to 4" in line
+    assert "this mpiferry reads versions 2 to 3" in line
     assert contents(rehearsal.trace) == before
 
 

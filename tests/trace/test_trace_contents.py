@@ -200,7 +200,7 @@ def test_more_definitions_than_the_smallest_chunk_can_map(rehearsal, convert):
     assert rehearsal.recover().returncode == 0
     # otf2-print takes many seconds over so many communicators.
     checked = rehearsal.build.mpiferry("check", rehearsal.trace)
-    assert "ok: 2 ranks, 16 events, 2 messages" in checked.stdout
+    assert "ok: 2 ranks, 20 events, 2 messages" in checked.stdout
 
 
 @pytest.mark.exhaustive
@@ -220,7 +220,7 @@ def test_a_kernel_name_that_would_expand_to_a_megabyte_stays_mangled(rehearsal):
 
 def test_64_ranks(rehearsal):
     rehearsal.run(64, "ring", 3, 0, call_sites=0)
-    assert "64 ranks, 1408 events, 192 messages" in verify(rehearsal.build, rehearsal.trace)
+    assert "64 ranks, 1536 events, 192 messages" in verify(rehearsal.build, rehearsal.trace)
 
 
 @pytest.mark.parametrize("skew", ["1", "pairs"])
@@ -263,7 +263,7 @@ def test_call_sites_in_the_program_and_in_a_plugin_that_is_gone(rehearsal):
 def test_more_call_sites_than_the_cache_holds_are_looked_up_once(rehearsal):
     first, again = map(int, rehearsal.run(1, "many_sites", 70000).split()[:2])
     assert again < first / 5
-    assert "280004 events" in verify(rehearsal.build, rehearsal.trace)
+    assert "280006 events" in verify(rehearsal.build, rehearsal.trace)
 
 
 def test_the_trace_grows_no_faster_than_the_number_of_streams(rehearsal):

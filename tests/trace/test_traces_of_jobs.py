@@ -52,6 +52,14 @@ def test_messages_collectives_communicators_and_threads(job):
     assert sites == {f"messages@{site(HOST, 'isend')}"}
 
 
+def test_one_region_holds_each_ranks_whole_run(any_job):
+    found = events(any_job.run("recorded", "messages").trace, with_run=True)
+    for rank in range(2):
+        first, *_, last = (event for event in found if event.location == rank)
+        assert (first.kind, last.kind) == ("ENTER", "LEAVE")
+        assert first["Region"] == last["Region"] == "recorded"
+
+
 def test_pcontrol_with_requests_in_flight(job):
     trace = job.run("recorded", "paused").trace
     assert "2 messages" in verify(job.build, trace)
@@ -144,7 +152,7 @@ def test_otf2s_python_package_reads_the_counts(any_job, build):
     done = build.run("/usr/bin/python3", "-c", COUNT_EVENTS, trace / "traces.otf2")
     assert done.returncode == 0, done.stderr
     counts = {kind: int(count) for kind, count in map(str.split, done.stdout.splitlines())}
-    assert counts["Enter"] == counts["Leave"] == len(events(trace, "ENTER"))
+    assert counts["Enter"] == counts["Leave"] == len(events(trace, "ENTER", with_run=True))
     assert (counts["MpiIsend"], counts["MpiIrecv"], counts["MpiIrecvRequest"]) == (20, 20, 22)
     assert (counts["MpiSend"], counts["MpiRecv"], counts["MpiRequestCancelled"]) == (4, 4, 2)
 

@@ -12,7 +12,7 @@ static struct site_frame frame_of(const struct definition *site, size_t index)
     return frame;
 }
 
-static void locate_in_python(const struct definition *found, struct source_place *place)
+static void locate_named(const struct definition *found, struct source_place *place)
 {
     const char *function = found != NULL ? found->payload : "unknown";
     snprintf(place->function, sizeof place->function, "%s", function);
@@ -26,8 +26,11 @@ static void locate(const struct references *references, const struct definition 
 {
     const struct rank_journal *journal = references->journal;
     struct site_frame frame = frame_of(site, index);
-    if (frame.module == MODULE_OF_PYTHON_PLACES) {
-        locate_in_python(rank_journal_get(journal, DEFINE_PYTHON_PLACE, frame.offset), place);
+    if (frame.module == MODULE_OF_PYTHON_PLACES || frame.module == MODULE_OF_JULIA_PLACES) {
+        locate_named(rank_journal_get(journal, DEFINE_PLACE, frame.offset), place);
+    } else if (frame.module == TRACE_NO_ID) {
+        /* Its address differs from rank to rank. */
+        *place = (struct source_place){.function = "code made at run time"};
     } else {
         symbols_locate(rank_journal_get(journal, DEFINE_MODULE, frame.module), frame.offset, place);
     }

@@ -21,6 +21,7 @@ enum entry_kind {
     ENTRY_WINDOW_LABEL, /* window, name */
     ENTRY_HOST,         /* name */
     ENTRY_PROCESS,      /* host, rank; struct process_facts. Its number is its rank */
+    ENTRY_GPU,          /* process, description, device */
     ENTRY_CONTEXT,      /* name, process */
     ENTRY_LOCATION,     /* name, process, context, number in the process; uint64_t events */
     ENTRY_KIND_COUNT

@@ -47,6 +47,8 @@ static void set_properties(OTF2_Archive *archive, const struct rank_journal *wit
         {"MPIFERRY::VERSION", MPIFERRY_VERSION},
         {"MPIFERRY::MPI", rank_journal_text(witness, PROCESS_MPI)},
         {"MPIFERRY::STAGING", rank_journal_text(witness, PROCESS_STAGING)},
+        {"MPIFERRY::COMMAND", rank_journal_text(witness, PROCESS_COMMAND)},
+        {"MPIFERRY::SETTINGS", rank_journal_text(witness, PROCESS_SETTINGS)},
     };
     OTF2_Archive_SetCreator(archive, "mpiferry " MPIFERRY_VERSION);
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
@@ -66,7 +68,7 @@ uint64_t draft_complete(const struct conversion_plan *plan, struct catalog *job,
 {
     struct process_facts facts = facts_of_job(job);
     if ((facts.flags & KEEPS_TOTALS) != 0 || !plan->makes_archive) {
-        summary_join(plan->draft, plan->job_size, &facts);
+        summary_join(plan->draft, plan->job_size, &facts, job, witness);
     }
     char head[PATH_MAX];
     format_path(head, "%s/" HEAD, plan->draft);

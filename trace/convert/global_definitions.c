@@ -1,5 +1,7 @@
 #include "trace/convert/global_definitions.h"
 
+#include "common/output_folder.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -31,6 +33,9 @@ static const struct {
     [ATTRIBUTE_INEXACT] = {"inexact", "the size received may not be the size sent",
                            OTF2_TYPE_UINT8},
 };
+
+static const char *const parameters[PARAMETER_COUNT] = {"block_bytes", "neighbourhood_begin",
+                                                        "neighbourhood_end"};
 
 struct output {
     OTF2_GlobalDefWriter *writer;
@@ -103,6 +108,18 @@ static void write_system(struct output *output)
                                            is_thread ? OTF2_LOCATION_TYPE_CPU_THREAD
                                                      : OTF2_LOCATION_TYPE_ACCELERATOR_STREAM,
                                            events, is_thread ? field[1] : ranks + field[2]);
+    }
+}
+
+static void write_gpus(struct output *output)
+{
+    for (uint32_t i = 0; i < count_of(output, ENTRY_GPU); i++) {
+        const uint32_t *field = entry_of(output, ENTRY_GPU, i)->field;
+        char name[40];
+        snprintf(name, sizeof name, OUTPUT_GPU_PROPERTY "%u", field[2]);
+        OTF2_GlobalDefWriter_WriteLocationGroupProperty(
+            output->writer, field[0], string(output, name), OTF2_TYPE_STRING,
+            (OTF2_AttributeValue){.stringRef = field[1]});
     }
 }
 
@@ -256,7 +273,12 @@ void write_global_definitions(OTF2_GlobalDefWriter *writer, struct catalog *cata
         OTF2_GlobalDefWriter_WriteAttribute(
             writer, i, name, string(&output, attributes[i].description), attributes[i].type);
     }
+    for (uint32_t i = 0; i < PARAMETER_COUNT; i++) {
+        OTF2_GlobalDefWriter_WriteParameter(writer, i, string(&output, parameters[i]),
+                                            OTF2_PARAMETER_TYPE_UINT64);
+    }
     write_system(&output);
+    write_gpus(&output);
     write_code(&output);
     write_groups(&output);
     write_comms(&output);

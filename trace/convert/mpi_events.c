@@ -64,6 +64,27 @@ static uint32_t root_of(uint32_t root, struct comm_reference comm)
     }
 }
 
+static void write_block(struct timeline *timeline, uint32_t comm, uint32_t peer, uint64_t bytes)
+{
+    if (peer < reference_comm(timeline->references, comm).peer_count) {
+        OTF2_AttributeList_AddInt32(timeline->attributes, ATTRIBUTE_PEER, (int32_t)peer);
+        OTF2_EvtWriter_ParameterUnsignedInt(NOW(timeline), PARAMETER_BLOCK_BYTES, bytes);
+    }
+}
+
+/* Tools take each of OTF2's collective operations to involve the whole communicator. */
+static void write_collective_begin(struct timeline *timeline, const struct record *event,
+                                   uint64_t request)
+{
+    if ((event->handle & COLLECTIVE_AMONG_NEIGHBOURS) != 0) {
+        OTF2_EvtWriter_ParameterUnsignedInt(NOW(timeline), PARAMETER_NEIGHBOURHOOD_BEGIN, request);
+    } else if (event->type == EVENT_COLLECTIVE_BEGIN) {
+        OTF2_EvtWriter_MpiCollectiveBegin(NOW(timeline));
+    } else {
+        OTF2_EvtWriter_NonBlockingCollectiveRequest(NOW(timeline), request);
+    }
+}
+
 static void write_collective_end(struct timeline *timeline, const struct record *event,
                                  struct event_fields collective)
 {
@@ -74,6 +95,12 @@ static void write_collective_end(struct timeline *timeline, const struct record 
         if (event->type == EVENT_COLLECTIVE_ENDED) {
             OTF2_EvtWriter_MpiRequestCancelled(NOW(timeline), collective.number);
         }
+    } else if ((collective.detail & COLLECTIVE_AMONG_NEIGHBOURS) != 0) {
+        OTF2_AttributeList_AddCommRef(timeline->attributes, ATTRIBUTE_COMMUNICATOR, comm.number);
+        OTF2_AttributeList_AddUint64(timeline->attributes, ATTRIBUTE_BYTES,
+                                     collective.sent + collective.received);
+        OTF2_EvtWriter_ParameterUnsignedInt(NOW(timeline), PARAMETER_NEIGHBOURHOOD_END,
+                                            collective.number);
     } else if (event->type == EVENT_COLLECTIVE_END) {
         OTF2_EvtWriter_MpiCollectiveEnd(NOW(timeline), operation, comm.number, root,
                                         collective.sent, collective.received);
@@ -184,11 +211,12 @@ void timeline_write_event(struct timeline *timeline, const struct record *event,
     case EVENT_CANCELLED:
         OTF2_EvtWriter_MpiRequestCancelled(NOW(timeline), fields.number);
         break;
-    case EVENT_COLLECTIVE_BEGIN:
-        OTF2_EvtWriter_MpiCollectiveBegin(NOW(timeline));
+    case EVENT_BLOCK:
+        write_block(timeline, event->handle, fields.peer, fields.number);
         break;
+    case EVENT_COLLECTIVE_BEGIN:
     case EVENT_COLLECTIVE_STARTED:
-        OTF2_EvtWriter_NonBlockingCollectiveRequest(NOW(timeline), fields.number);
+        write_collective_begin(timeline, event, fields.number);
         break;
     case EVENT_COLLECTIVE_END:
     case EVENT_COLLECTIVE_ENDED:

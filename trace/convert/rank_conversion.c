@@ -4,10 +4,12 @@
 #include "common/output_folder.h"
 #include "trace/convert/last_call.h"
 #include "trace/convert/summary.h"
+#include "trace/gpu_recorder.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* Each rank writes an archive of its own and gives up the files. Unlike a parallel archive, that
  * has no collective step in which one rank's failure could hang the others. */
@@ -78,6 +80,24 @@ static struct process_facts gather_facts(const struct rank_conversion *conversio
                                   timing_corrected(timing, last) + 1};
 }
 
+/* The UUID is spelt as nvidia-smi spells it. */
+static void add_gpu(struct catalog *catalog, uint32_t process, const struct definition *gpu)
+{
+    char text[64] = "GPU";
+    char *end = text + strlen(text);
+    for (uint32_t i = 0; i < gpu->head.size && i < TRACE_UUID_SIZE; i++) {
+        bool starts_group = i % 2 == 0 && i != 2 && i <= 10;
+        end += sprintf(end, starts_group ? "-%02x" : "%02x", (unsigned char)gpu->payload[i]);
+    }
+    uint64_t mps = gpu->head.value[1];
+    if (mps != TRACE_MPS_UNKNOWN) {
+        sprintf(end, " %s", mps == TRACE_MPS_ON ? OUTPUT_WITH_MPS : OUTPUT_WITHOUT_MPS);
+    }
+    catalog_add(catalog, ENTRY_GPU,
+                FIELDS(process, catalog_string(catalog, text), (uint32_t)gpu->head.value[0]), NULL,
+                0);
+}
+
 static void add_process(struct rank_conversion *conversion)
 {
     struct catalog *catalog = &conversion->catalog;
@@ -88,6 +108,9 @@ static void add_process(struct rank_conversion *conversion)
     uint32_t process =
         catalog_add(catalog, ENTRY_PROCESS, FIELDS(host, (uint32_t)conversion->journal.rank),
                     &facts, sizeof facts);
+    for (size_t i = 0; i < conversion->journal.definitions[DEFINE_GPU].count; i++) {
+        add_gpu(catalog, process, rank_journal_get(&conversion->journal, DEFINE_GPU, i));
+    }
     for (uint32_t i = 0; i < conversion->timeline.locations.count; i++) {
         const struct written_location *location = &conversion->timeline.locations.items[i];
         uint32_t context = location->context_name == TRACE_NO_ID

@@ -13,7 +13,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define TRAILING_ZEROS 4
+#define TRAILING_ZEROS (PROCESS_TEXT_COUNT + 1)
 /* No OTF2 record holds more. */
 #define LARGEST_DEFINITION (16 << 20)
 /* Threads' files are numbered without gaps, unless some have been lost. */

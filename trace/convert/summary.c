@@ -194,7 +194,17 @@ static void append_part(FILE *file, const char *path)
     unlink(path);
 }
 
-void summary_join(const char *draft, int job_size, const struct process_facts *job)
+static void print_remark(FILE *file, const char *name, const char *text)
+{
+    if (text[0] != '\0') {
+        fprintf(file, "# %s ", name);
+        print_escaped(file, text);
+        putc('\n', file);
+    }
+}
+
+void summary_join(const char *draft, int job_size, const struct process_facts *job,
+                  const struct catalog *catalog, const struct rank_journal *witness)
 {
     char path[PATH_MAX];
     format_path(path, "%s/" OUTPUT_SUMMARY, draft);
@@ -209,6 +219,13 @@ void summary_join(const char *draft, int job_size, const struct process_facts *j
         if ((job->flags & gap_flags[gap]) != 0) {
             fprintf(file, "# %s\n", gap_names[gap]);
         }
+    }
+    print_remark(file, "command", rank_journal_text(witness, PROCESS_COMMAND));
+    print_remark(file, "settings", rank_journal_text(witness, PROCESS_SETTINGS));
+    for (size_t i = 0; i < catalog->entries[ENTRY_GPU].count; i++) {
+        const uint32_t *field = catalog->entries[ENTRY_GPU].items[i]->field;
+        fprintf(file, "# gpu %" PRIu32 " %" PRIu32 " %s\n", field[0], field[2],
+                catalog_text(catalog, field[1]));
     }
     fputs("rank\tcall\tgroup\tfunction\tfile\tline\tpeer\tsize_class\tmemory_kind\tpath\tcalls\t"
           "bytes\tnanoseconds\tlongest\n",

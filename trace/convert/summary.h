@@ -12,7 +12,8 @@ void summary_write_rank(struct references *references, const struct timing *timi
                         const char *draft);
 
 /* Joins those files under a heading. */
-void summary_join(const char *draft, int job_size, const struct process_facts *job);
+void summary_join(const char *draft, int job_size, const struct process_facts *job,
+                  const struct catalog *catalog, const struct rank_journal *witness);
 
 /* Writes users' text with backslash escapes for what would break a line or steer a terminal. */
 void print_escaped(FILE *file, const char *text);

@@ -275,6 +275,16 @@ static void write_cuda_failure(struct timeline *timeline, const struct record *r
     OTF2_EvtWriter_Leave(timeline->writer, NULL, time, region);
 }
 
+static void write_gpu_wait(struct timeline *timeline, const struct record *record)
+{
+    uint32_t region = reference_named_region(timeline->references, record->handle, "CUDA call",
+                                             OTF2_REGION_ROLE_WRAPPER, OTF2_PARADIGM_CUDA);
+    OTF2_EvtWriter_Enter(timeline->writer, NULL,
+                         timeline_advance_to_tick(timeline, record->body[0]), region);
+    OTF2_EvtWriter_Leave(timeline->writer, NULL,
+                         timeline_advance_to_tick(timeline, record->body[1]), region);
+}
+
 /* Gives a brief event the words that it stands for. */
 static void expand(const struct thread_state *thread, struct record *event)
 {
@@ -339,6 +349,9 @@ static void take_record(struct thread_state *thread, struct record *record)
         break;
     case RECORD_RANGE_POP:
         pop_range(thread, timing_time(thread->timeline->timing, body[0]));
+        break;
+    case RECORD_GPU_WAIT:
+        write_gpu_wait(thread->timeline, record);
         break;
     case RECORD_CUDA_FAILURE:
         write_cuda_failure(thread->timeline, record);
@@ -432,9 +445,11 @@ void timeline_write_thread(struct timeline *timeline, unsigned thread, struct st
         !timeline_begin_location(timeline)) {
         return;
     }
+    timeline->awaits_run = thread == 0;
     if (reader != NULL) {
         write_records(timeline, reader);
     }
+    timeline_leave_run(timeline);
     char name[48];
     snprintf(name, sizeof name, "rank %d thread %u", timeline->references->journal->rank, thread);
     timeline_end_location(

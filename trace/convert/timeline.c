@@ -15,6 +15,32 @@ bool timeline_begin_location(struct timeline *timeline)
     return timeline->writer != NULL;
 }
 
+static uint32_t region_of_run(const struct references *references)
+{
+    const char *program = rank_journal_text(references->journal, PROCESS_PROGRAM);
+    uint32_t name = catalog_string(references->catalog, program[0] != '\0' ? program : "program");
+    return catalog_add(
+        references->catalog, ENTRY_REGION,
+        FIELDS(name, name, TRACE_NO_ID, OTF2_REGION_ROLE_ARTIFICIAL, OTF2_PARADIGM_USER), NULL, 0);
+}
+
+void timeline_enter_run(struct timeline *timeline)
+{
+    timeline->awaits_run = false;
+    timeline->is_in_run = true;
+    OTF2_EvtWriter_Enter(timeline->writer, NULL, timeline->time,
+                         region_of_run(timeline->references));
+}
+
+void timeline_leave_run(struct timeline *timeline)
+{
+    if (timeline->is_in_run && conversion_failure == 0) {
+        OTF2_EvtWriter_Leave(timeline->writer, NULL, timeline->time,
+                             region_of_run(timeline->references));
+    }
+    timeline->awaits_run = timeline->is_in_run = false;
+}
+
 void timeline_end_location(struct timeline *timeline, struct written_location location)
 {
     OTF2_EvtWriter_GetNumberOfEvents(timeline->writer, &location.events);

@@ -22,6 +22,8 @@ struct timeline {
     const struct timing *timing;
     struct open_requests *requests; /* null: they are not followed */
     OTF2_EvtWriter *writer;
+    bool awaits_run; /* the first event is to enter the region of the whole run */
+    bool is_in_run;
     uint64_t time;     /* of the location's last event */
     uint32_t function; /* of its last call */
     uint64_t first_time;
@@ -33,12 +35,19 @@ struct timeline {
 bool timeline_begin_location(struct timeline *timeline);
 void timeline_end_location(struct timeline *timeline, struct written_location location);
 
+/* Around all events of a rank's first thread. Scalasca counts no time outside a region. */
+void timeline_enter_run(struct timeline *timeline);
+void timeline_leave_run(struct timeline *timeline);
+
 /* Moves on to a time, never back, and returns the one to write. */
 static inline uint64_t timeline_advance(struct timeline *timeline, uint64_t time)
 {
     timeline->time = time > timeline->time ? time : timeline->time;
     if (timeline->time < timeline->first_time) {
         timeline->first_time = timeline->time;
+    }
+    if (timeline->awaits_run) {
+        timeline_enter_run(timeline);
     }
     return timeline->time;
 }

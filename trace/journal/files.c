@@ -37,7 +37,7 @@ static struct {
     bool has_tokens;
 } journal;
 
-static const struct journal_mark first_mark = {JOURNAL_MAGIC, JOURNAL_FIRST_VERSION};
+static const struct journal_mark file_mark = {JOURNAL_MAGIC, JOURNAL_VERSION};
 
 static pthread_mutex_t definitions_lock = PTHREAD_MUTEX_INITIALIZER;
 static uint32_t defined[DEFINE_TYPE_COUNT];
@@ -213,7 +213,7 @@ static void *map_or_stand_in(int file, const char *path, size_t size, void *plac
     }
     memory = map_at(place, size, MAP_PRIVATE | MAP_ANONYMOUS, -1);
     if (memory != NULL) {
-        memcpy(memory, &first_mark, sizeof first_mark);
+        memcpy(memory, &file_mark, sizeof file_mark);
         if (!unmapped_add(path, memory, size)) {
             journal_fail(errno);
         }
@@ -238,7 +238,7 @@ static void *map_new_file(const char *name, size_t size, void *place)
     }
     bool is_reserved = room_take_whole_file(size) && reserve_blocks(file, size);
     bool ready = (is_reserved || (ftruncate(file, 0) == 0 && ftruncate(file, (off_t)size) == 0)) &&
-                 write_at(file, &first_mark, sizeof first_mark, 0) && rename(draft, path) == 0;
+                 write_at(file, &file_mark, sizeof file_mark, 0) && rename(draft, path) == 0;
     void *memory = ready ? map_or_stand_in(file, path, size, place, is_reserved) : NULL;
     int cause = errno;
     close(file);
@@ -378,15 +378,6 @@ static uint32_t append(const struct journal_definition *definition, const void *
         errno = saved_errno;
     }
     return defined[definition->type]++;
-}
-
-void journal_needs_version(uint64_t version)
-{
-    pthread_mutex_lock(&definitions_lock);
-    if (journal.header != NULL && journal.header->mark.version < version) {
-        journal.header->mark.version = version;
-    }
-    pthread_mutex_unlock(&definitions_lock);
 }
 
 uint32_t journal_define(enum definition_type type, const uint64_t *values, const void *payload,

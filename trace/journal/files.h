@@ -45,9 +45,6 @@ void journal_charge(size_t size);
 /* True if no event will ever be recorded again, but for the ends of what has begun. */
 bool journal_keeps_totals_only(void);
 
-/* Marks the rank's file, before a definition that older versions lack. */
-void journal_needs_version(uint64_t version);
-
 /* Returns the definition's number among those of its type. `values` has four, or is null. */
 uint32_t journal_define(enum definition_type type, const uint64_t *values, const void *payload,
                         size_t size);

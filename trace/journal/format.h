@@ -8,11 +8,9 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-/* A file is marked with a later version only once it holds what that version adds. */
+/* Version 3 only adds to version 2. */
+#define JOURNAL_VERSION 3
 #define JOURNAL_FIRST_VERSION 2
-#define JOURNAL_NESTING_VERSION 3
-#define JOURNAL_PYTHON_VERSION 4
-#define JOURNAL_VERSION JOURNAL_PYTHON_VERSION
 #define JOURNAL_MAGIC "mpiferry"
 
 /* Each name starts with the rank; a thread's goes on with its number. */
@@ -61,7 +59,7 @@ struct rank_header {
 
 /* The definitions of each type are numbered from 0. Texts end in a zero. */
 enum definition_type {
-    /* job size, first rank on its clock, real time less trace_clock; host, MPI and staging texts */
+    /* job size, first rank on its clock, real time less trace_clock; enum process_text's texts */
     DEFINE_PROCESS,
     DEFINE_FUNCTIONS,   /* for each: a byte for its group, and its name */
     DEFINE_CLOCK_START, /* tick, nanoseconds, offset, error: equal on ranks that share a clock */
@@ -70,14 +68,25 @@ enum definition_type {
     DEFINE_MODULE,      /* size of the build id; the build id and the path */
     DEFINE_SITE,        /* frames to show, whether a CUDA runtime's may lead; struct site_frame */
     DEFINE_TEXT,
-    DEFINE_GROUP,        /* int32_t ranks of the job */
-    DEFINE_COMM,         /* key, parent, local group, remote group */
-    DEFINE_COMM_NAME,    /* comm; text */
-    DEFINE_WINDOW,       /* comm */
-    DEFINE_WINDOW_NAME,  /* window; text */
-    DEFINE_STREAM,       /* context, stream, device, whether it is the layer's */
-    DEFINE_PYTHON_PLACE, /* line; texts of the function and the file. Since version 4 */
+    DEFINE_GROUP,       /* int32_t ranks of the job */
+    DEFINE_COMM,        /* key, parent, local group, remote group */
+    DEFINE_COMM_NAME,   /* comm; text */
+    DEFINE_WINDOW,      /* comm */
+    DEFINE_WINDOW_NAME, /* window; text */
+    DEFINE_STREAM,      /* context, stream, device, whether it is the layer's */
+    DEFINE_PLACE,       /* in Python or Julia code: line; texts of the function and the file */
+    DEFINE_GPU,         /* device, enum trace_mps; the 16 bytes of its UUID */
     DEFINE_TYPE_COUNT
+};
+
+enum process_text {
+    PROCESS_HOST,
+    PROCESS_MPI,
+    PROCESS_STAGING,
+    PROCESS_PROGRAM,
+    PROCESS_COMMAND,
+    PROCESS_SETTINGS,
+    PROCESS_TEXT_COUNT
 };
 
 /* Followed by `size` bytes. */
@@ -96,8 +105,9 @@ static inline uint64_t definition_check(const struct journal_definition *definit
     return hash_bytes(hash, payload, definition->size);
 }
 
-/* For a module: the offset is the number of a Python place. Such frames come last in a site. */
-#define MODULE_OF_PYTHON_PLACES (1ULL << 32)
+/* For a module: the offset is the number of a DEFINE_PLACE. */
+#define MODULE_OF_PYTHON_PLACES (1ULL << 32) /* such frames come last in a site */
+#define MODULE_OF_JULIA_PLACES (2ULL << 32)
 
 struct site_frame {
     uint64_t module; /* TRACE_NO_ID: the offset is an address */
@@ -185,6 +195,7 @@ enum record_type {
      * calls, a RECORD_MOMENT takes the events of the outer one. */
     RECORD_OUTER_START, /* slot; start, and the time of the first inner call */
     RECORD_OUTER_END,   /* slot; end */
+    RECORD_GPU_WAIT,    /* text of a CUDA function; start, end */
 
     /* Events precede their call's record and take its times. Their words are a number, a peer and
      * a detail, and two sizes; those at the end may be left out. A message that stops after its
@@ -200,6 +211,7 @@ enum record_type {
     EVENT_PUT,
     EVENT_GET,
     EVENT_ATOMIC,
+    EVENT_BLOCK, /* of the collective that begins next: bytes, and the peer that gets them */
 
     /* And these its end: */
     EVENT_RECEIVE = 64,
@@ -217,12 +229,15 @@ enum record_type {
     EVENT_ACCESS_ENDED,
     EVENT_UNFINISHED_WORK,
     EVENT_PAUSE,
-    EVENT_SEND_REFUSED, /* takes back the call's EVENT_SEND; since version 3 */
+    EVENT_SEND_REFUSED, /* takes back the call's EVENT_SEND */
 
     /* Added to the type of a message's event whose handle, packed by brief_event, is all of it. Its
      * subject is the communicator of a message that is like its call, or a receive's slot. */
     EVENT_IS_BRIEF = 128,
 };
+
+/* In the handle of a collective's first event, and in the detail of its last. */
+#define COLLECTIVE_AMONG_NEIGHBOURS (1 << 8)
 
 #define RECORD_MAX_WORDS 5
 #define SHAPE_SLOT_BITS 8

@@ -91,9 +91,8 @@ static struct python_place define_place(const struct source *source, int64_t lin
     size_t name_size = python_text_encode(source->name, payload, LONGEST_NAME);
     size_t file_size = python_text_encode(source->file, payload + name_size, PATH_MAX);
     uint64_t values[4] = {line > 0 ? (uint64_t)line : 0};
-    journal_needs_version(JOURNAL_PYTHON_VERSION);
     return (struct python_place){
-        journal_define_once(DEFINE_PYTHON_PLACE, values, payload, name_size + file_size),
+        journal_define_once(DEFINE_PLACE, values, payload, name_size + file_size),
         is_go_between(payload + name_size)};
 }
 

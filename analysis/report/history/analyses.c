@@ -8,7 +8,8 @@
 struct rank_run {
     uint64_t begin;
     uint64_t end;
-    uint64_t in_mpi; /* of the thread that is there longest */
+    uint64_t in_mpi;   /* of the thread that is there longest */
+    uint64_t selected; /* likewise */
     unsigned threads;
 };
 
@@ -23,22 +24,27 @@ static void measure_run(const struct history *history)
     struct report *report = history->report;
     struct rank_run *ranks = new_zeroed((size_t)report->rank_count, sizeof *ranks);
     struct rank_run job = {0};
+    bool is_all = selection_is_all(&report->selection);
     for (uint32_t i = 0; i < history->thread_count; i++) {
         const struct past_thread *thread = &history->threads[i];
         if (thread->has_begun) {
             struct rank_run *rank = &ranks[thread->rank];
             add_thread(&job, thread->begin, thread->end);
             add_thread(rank, thread->begin, thread->end);
-            rank->in_mpi =
-                larger(rank->in_mpi, excess(thread->end, thread->begin + thread->outside));
+            uint64_t in_mpi = excess(thread->end, thread->begin + thread->outside);
+            rank->in_mpi = larger(rank->in_mpi, is_all ? in_mpi : thread->selected_in_mpi);
+            rank->selected = larger(rank->selected, thread->selected_time);
+            job.selected = larger(job.selected, thread->selected_time);
         }
     }
     for (int i = 0; i < report->rank_count; i++) {
-        report->ranks[i].useful_time = excess(ranks[i].end, ranks[i].begin + ranks[i].in_mpi);
+        uint64_t length = is_all ? excess(ranks[i].end, ranks[i].begin) : ranks[i].selected;
+        report->ranks[i].useful_time = excess(length, ranks[i].in_mpi);
         report->has_threads |= ranks[i].threads > 1;
     }
     report->run_begin = job.begin;
-    report->run_time = excess(job.end, job.begin);
+    report->whole_run_time = excess(job.end, job.begin);
+    report->run_time = is_all ? report->whole_run_time : job.selected;
     free(ranks);
 }
 
@@ -55,7 +61,9 @@ void history_analyse(struct history *history)
         critical_path_find(history);
         report->has_whole_history = true;
     }
-    iterations_find(history);
+    if (report->selection.phase == NULL) {
+        iterations_find(history);
+    }
     delays_find(history);
     report->has_history = true;
 }

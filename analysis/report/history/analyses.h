@@ -8,6 +8,9 @@
 void history_analyse(struct history *history);
 
 void what_if_find(const struct history *history);
+/* By how much a change would shorten the run. `site` is for the changes that need one. */
+uint64_t what_if_gain(const struct history *history, enum change change, const struct site *site);
+
 void critical_path_find(const struct history *history);
 void iterations_find(const struct history *history);
 void delays_find(struct history *history);

@@ -7,17 +7,53 @@
 
 struct walk {
     const struct history *history;
-    uint32_t *unvisited; /* by thread: the walk has not come below this call */
+    uint32_t *unvisited;      /* by thread: the walk has not come below this call */
+    size_t *passed_gpu_waits; /* by thread, from its last */
     struct call_id at;
     uint64_t now;
 };
 
-/* Moves the walk back to that moment, and returns the time that it has passed. */
+static void add_leg(struct report *report, struct path_leg leg)
+{
+    struct path_leg *later =
+        report->path_legs.count > 0 ? &report->path_legs.items[report->path_legs.count - 1] : NULL;
+    if (later != NULL && later->lane == leg.lane && later->start == leg.end) {
+        later->start = leg.start;
+    } else if (leg.start < leg.end) {
+        need_memory(ARRAY_PUSH(&report->path_legs, leg));
+    }
+}
+
+/* Moves the walk back to that moment, and returns the selected time that it has passed. */
 static uint64_t go_back_to(struct walk *walk, uint64_t moment)
 {
-    uint64_t passed = excess(walk->now, moment);
-    walk->now -= passed;
-    return passed;
+    const struct past_thread *thread = &walk->history->threads[walk->at.thread];
+    uint64_t end = walk->now;
+    walk->now = smaller(end, moment);
+    add_leg(walk->history->report, (struct path_leg){thread->lane, walk->now, end});
+    return history_selected(walk->history, thread, walk->now, end);
+}
+
+/* While a thread waits for its GPU, the path goes through the kernel that runs there. */
+static uint64_t charge_kernels(struct walk *walk, uint64_t start, uint64_t end)
+{
+    const struct past_thread *thread = &walk->history->threads[walk->at.thread];
+    size_t *passed = &walk->passed_gpu_waits[walk->at.thread];
+    uint64_t sum = 0;
+    for (; *passed < thread->gpu_waits.count; ++*passed) {
+        const struct gpu_wait *wait =
+            &thread->gpu_waits.items[thread->gpu_waits.count - 1 - *passed];
+        uint64_t time = history_selected(walk->history, thread, larger(wait->start, start),
+                                         smaller(wait->end, end));
+        sum += time;
+        if (wait->kernel != NULL) {
+            wait->kernel->on_path += time;
+        }
+        if (wait->start < start) {
+            break;
+        }
+    }
+    return sum;
 }
 
 /* The call that ended its last wait, or NO_CALL. Clocks that disagree could lead in a circle, so no
@@ -52,7 +88,9 @@ static bool step_back(struct walk *walk)
     struct call_id source = source_of_wait(walk, call);
     uint64_t earliest = source.index != NO_INDEX ? history_call(history, source)->start : 0;
     share->on_path.inside += go_back_to(walk, larger(call->start, earliest));
+    uint64_t gap_end = walk->now;
     share->on_path.before += go_back_to(walk, larger(gap_start(thread, walk->at.index), earliest));
+    share->on_path_for_gpu += charge_kernels(walk, walk->now, gap_end);
     if (source.index != NO_INDEX) {
         walk->at = source;
         return true;
@@ -77,7 +115,8 @@ static bool go_to_main_thread(struct walk *walk)
 
 void critical_path_find(const struct history *history)
 {
-    struct walk walk = {history, new_zeroed(history->thread_count, sizeof(uint32_t)), NO_CALL, 0};
+    struct walk walk = {history, new_zeroed(history->thread_count, sizeof(uint32_t)),
+                        new_zeroed(history->thread_count, sizeof(size_t)), NO_CALL, 0};
     for (uint32_t i = 0; i < history->thread_count; i++) {
         const struct past_thread *thread = &history->threads[i];
         walk.unvisited[i] = thread->end_call;
@@ -90,4 +129,5 @@ void critical_path_find(const struct history *history)
     while (walk.at.index != NO_INDEX && (step_back(&walk) || go_to_main_thread(&walk))) {
     }
     free(walk.unvisited);
+    free(walk.passed_gpu_waits);
 }

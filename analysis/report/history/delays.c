@@ -157,6 +157,15 @@ static struct site_time delay_at(const struct delays *delays, const struct share
     return site_time_excess(delays->late.times[site], delays->early.times[site]);
 }
 
+/* A wait outside the selection costs nothing itself, but passes on what selected ones give it. */
+static double selected_fraction(const struct history *history, struct call_id waiter)
+{
+    const struct past_call *call = history_call(history, waiter);
+    return (double)history_selected(history, &history->threads[waiter.thread], call->start,
+                                    call->start + call->wait) /
+           (double)call->wait;
+}
+
 static void charge(struct delays *delays, const struct past_wait *wait)
 {
     struct profile *late = &delays->late;
@@ -170,7 +179,8 @@ static void charge(struct delays *delays, const struct past_wait *wait)
     if (explained == 0) {
         return;
     }
-    double direct = (double)smaller(wait->length, explained) / (double)explained;
+    double direct = (double)smaller(wait->length, explained) / (double)explained *
+                    selected_fraction(delays->history, wait->waiter);
     double spread = rate_passed_to(&delays->passed[wait->waiter.thread], wait->waiter.index) *
                     (double)wait->length / (double)explained;
     for (size_t i = 0; i < late->shares.count; i++) {

@@ -13,9 +13,12 @@ static void drop_calls(struct history *history)
 {
     for (uint32_t i = 0; i < history->thread_count; i++) {
         ARRAY_CLEAR(&history->threads[i].calls);
+        ARRAY_CLEAR(&history->threads[i].gpu_waits);
+        ARRAY_CLEAR(&history->threads[i].selected);
     }
     ARRAY_CLEAR(&history->order);
     ARRAY_CLEAR(&history->dependencies);
+    ARRAY_CLEAR(&history->stagings);
     ARRAY_CLEAR(&history->waits);
     ARRAY_CLEAR(&history->collectives);
     ARRAY_CLEAR(&history->members);
@@ -58,10 +61,14 @@ void history_free(struct history *history)
     free(history->threads);
 }
 
-void history_begin_thread(struct history *history, uint32_t thread, int rank, uint64_t first)
+void history_begin_thread(struct history *history, uint32_t thread, int rank, size_t lane,
+                          uint64_t first)
 {
-    history->threads[thread] =
-        (struct past_thread){.rank = rank, .has_begun = true, .begin = first, .last_end = first};
+    struct past_thread *own = &history->threads[thread];
+    own->rank = rank;
+    own->lane = lane;
+    own->has_begun = true;
+    own->begin = own->last_end = first;
 }
 
 struct call_id history_begin_call(struct history *history, uint32_t thread,
@@ -71,8 +78,9 @@ struct call_id history_begin_call(struct history *history, uint32_t thread,
     if (!take_room(history, sizeof(struct past_call) + WORKING_BYTES_PER_CALL, own->calls.count)) {
         return (struct call_id){thread, NO_INDEX};
     }
-    need_memory(ARRAY_PUSH(&own->calls, (struct past_call){start, start, .share = share->number,
-                                                           .dependency = NO_INDEX}));
+    need_memory(ARRAY_PUSH(&own->calls,
+                           (struct past_call){start, start, .staging = NO_INDEX,
+                                              .share = share->number, .dependency = NO_INDEX}));
     return (struct call_id){thread, (uint32_t)own->calls.count - 1};
 }
 
@@ -96,17 +104,73 @@ static void bound_run(struct past_thread *thread, uint32_t index, enum site_kind
 }
 
 void history_end_call(struct history *history, struct call_id id, const struct site *site,
-                      const struct past_call *call)
+                      uint64_t start, uint64_t end)
 {
-    bound_run(&history->threads[id.thread], id.index, site->kind, call);
+    bound_run(&history->threads[id.thread], id.index, site->kind,
+              &(struct past_call){.start = start, .end = end});
     if (history->room > 0) {
         struct past_call *kept = history_call(history, id);
-        kept->start = call->start;
-        kept->end = call->end;
-        kept->download = call->download;
-        kept->upload = call->upload;
+        kept->start = start;
+        kept->end = end;
         need_memory(ARRAY_PUSH(&history->order, id.thread));
     }
+}
+
+void history_add_staging(struct history *history, struct call_id id, struct past_staging staging)
+{
+    if (take_room(history, sizeof staging, history->stagings.count)) {
+        history_call(history, id)->staging = (uint32_t)history->stagings.count;
+        need_memory(ARRAY_PUSH(&history->stagings, staging));
+    }
+}
+
+void history_add_gpu_wait(struct history *history, uint32_t thread, struct gpu_wait wait)
+{
+    need_memory(!take_room(history, sizeof wait, 0) ||
+                ARRAY_PUSH(&history->threads[thread].gpu_waits, wait));
+}
+
+void history_select(struct history *history, uint32_t thread, uint64_t start, uint64_t end)
+{
+    struct past_thread *own = &history->threads[thread];
+    struct selected_stretch *last =
+        own->selected.count > 0 ? &own->selected.items[own->selected.count - 1] : NULL;
+    struct selected_stretch next = {start, end, last ? last->before + last->end - last->start : 0};
+    if (last != NULL && last->end == start) {
+        last->end = end;
+    } else if (take_room(history, sizeof next, 0)) {
+        need_memory(ARRAY_PUSH(&own->selected, next));
+    }
+}
+
+void history_total_selection(struct history *history, uint32_t thread, uint64_t time,
+                             uint64_t in_mpi)
+{
+    history->threads[thread].selected_time = time;
+    history->threads[thread].selected_in_mpi = in_mpi;
+}
+
+static uint64_t selected_until(const struct past_thread *thread, uint64_t moment)
+{
+    size_t low = 0;
+    for (size_t high = thread->selected.count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (thread->selected.items[middle].start < moment) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    const struct selected_stretch *last = low > 0 ? &thread->selected.items[low - 1] : NULL;
+    return last != NULL ? last->before + smaller(last->end, moment) - last->start : 0;
+}
+
+uint64_t history_selected(const struct history *history, const struct past_thread *thread,
+                          uint64_t start, uint64_t end)
+{
+    return selection_is_all(&history->report->selection)
+               ? excess(end, start)
+               : excess(selected_until(thread, end), selected_until(thread, start));
 }
 
 void history_end_thread(struct history *history, uint32_t thread, uint64_t last)

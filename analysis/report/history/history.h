@@ -20,11 +20,28 @@ struct call_id {
 struct past_call {
     uint64_t start;
     uint64_t end;
-    uint64_t wait; /* taken to come first */
-    uint64_t download;
-    uint64_t upload;
+    uint64_t wait;       /* taken to come first */
+    uint32_t staging;    /* or NO_INDEX */
     uint32_t share;      /* its number among those of its rank */
     uint32_t dependency; /* the first of a list */
+};
+
+struct past_staging {
+    uint64_t download;
+    uint64_t upload;
+    uint64_t on_gpu; /* the call's time if its data stayed there; UINT64_MAX if they cannot */
+};
+
+struct gpu_wait {
+    uint64_t start;
+    uint64_t end;
+    struct kernel *kernel; /* that runs meanwhile, or null */
+};
+
+struct selected_stretch {
+    uint64_t start;
+    uint64_t end;
+    uint64_t before; /* the length of the earlier ones */
 };
 
 /* A call could not end before another had started, or before all members of a collective had. */
@@ -53,6 +70,7 @@ struct past_collective {
 /* A thread's run lies between the start of MPI and its end. */
 struct past_thread {
     int rank;
+    size_t lane;
     bool has_begun;
     bool has_started_mpi;
     bool has_ended_mpi;
@@ -63,7 +81,11 @@ struct past_thread {
     uint64_t last_end;
     uint32_t first_call; /* the run's calls; the last is MPI_Finalize, cut to no length */
     uint32_t end_call;
+    uint64_t selected_time; /* without setup */
+    uint64_t selected_in_mpi;
     ARRAY_OF(struct past_call) calls;
+    ARRAY_OF(struct gpu_wait) gpu_waits;
+    ARRAY_OF(struct selected_stretch) selected; /* none if all is */
 };
 
 struct history {
@@ -73,6 +95,7 @@ struct history {
     struct past_thread *threads;
     ARRAY_OF(uint32_t) order; /* for each call its thread, in the order of the calls' ends */
     ARRAY_OF(struct dependency) dependencies;
+    ARRAY_OF(struct past_staging) stagings;
     ARRAY_OF(struct past_wait) waits;
     ARRAY_OF(struct past_collective) collectives;
     ARRAY_OF(struct call_id) members;
@@ -81,14 +104,26 @@ struct history {
 void history_open(struct history *history, struct report *report, size_t thread_count);
 void history_free(struct history *history);
 
-/* For calls that are not inside another. `call` lacks the wait and the dependencies. */
+/* For calls that are not inside another. */
 struct call_id history_begin_call(struct history *history, uint32_t thread,
                                   const struct share *share, uint64_t start);
 void history_end_call(struct history *history, struct call_id id, const struct site *site,
-                      const struct past_call *call);
+                      uint64_t start, uint64_t end);
+void history_add_staging(struct history *history, struct call_id id, struct past_staging staging);
+
+/* Each in the order of time. */
+void history_add_gpu_wait(struct history *history, uint32_t thread, struct gpu_wait wait);
+void history_select(struct history *history, uint32_t thread, uint64_t start, uint64_t end);
+void history_total_selection(struct history *history, uint32_t thread, uint64_t time,
+                             uint64_t in_mpi);
+
+/* The part of a stretch of that thread's time that the report covers. */
+uint64_t history_selected(const struct history *history, const struct past_thread *thread,
+                          uint64_t start, uint64_t end);
 
 /* With the moments of the thread's first and last event. */
-void history_begin_thread(struct history *history, uint32_t thread, int rank, uint64_t first);
+void history_begin_thread(struct history *history, uint32_t thread, int rank, size_t lane,
+                          uint64_t first);
 void history_end_thread(struct history *history, uint32_t thread, uint64_t last);
 
 /* These pass over NO_CALL. */

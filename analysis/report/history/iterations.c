@@ -126,10 +126,18 @@ static void list_slow_ones(const struct history *history, struct iteration *all)
 {
     struct report *report = history->report;
     struct iterations *found = &report->iterations;
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < found->count; i++) {
+        if (selection_overlap(&report->selection, all[i].start, all[i].start + all[i].time) * 2 >=
+            all[i].time) {
+            all[kept++] = all[i];
+        }
+    }
+    found->count = kept;
     qsort(all, found->count, sizeof *all, compare_iterations);
     found->median = all[found->count / 2].time;
     struct profiler profiler = profiler_new(history);
-    for (size_t i = 0; i < MOST_SLOW && all[i].time > SLOW_FACTOR * found->median &&
+    for (size_t i = 0; i < smaller(kept, MOST_SLOW) && all[i].time > SLOW_FACTOR * found->median &&
                        all[i].time - found->median >= report->run_time / 100 * LEAST_PERCENT_LOST;
          i++) {
         all[i].cause = cause_of(history, &profiler, &all[i]);

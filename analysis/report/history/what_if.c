@@ -30,6 +30,7 @@ struct gap_rule {
 struct rerun {
     const struct history *history;
     enum change change;
+    const struct site *site; /* of a change for one site */
     struct clock *clocks;
     struct gap_rule **rules;          /* by rank and share */
     struct readiness *of_collectives; /* `real` is 0 until it is known */
@@ -45,6 +46,41 @@ static bool is_in_run(const struct past_thread *thread, uint32_t index)
     return index >= thread->first_call && index < thread->end_call;
 }
 
+static uint64_t selected_gap(const struct rerun *rerun, const struct past_thread *thread,
+                             uint32_t index)
+{
+    return history_selected(rerun->history, thread, gap_start(thread, index),
+                            thread->calls.items[index].start);
+}
+
+/* A call at the selection's edge goes with its larger part. */
+static bool is_changed(const struct rerun *rerun, struct call_id id)
+{
+    const struct past_call *call = history_call(rerun->history, id);
+    uint64_t selected = history_selected(rerun->history, &rerun->history->threads[id.thread],
+                                         call->start, call->end);
+    return 2 * selected >= call->end - call->start;
+}
+
+static bool counts_for_load(const struct rerun *rerun, const struct past_thread *thread,
+                            uint32_t index)
+{
+    return selection_is_all(&rerun->history->report->selection) ||
+           selected_gap(rerun, thread, index) > 0;
+}
+
+static bool drops_copies(const struct rerun *rerun, struct call_id id)
+{
+    return (rerun->change == CHANGE_NO_STAGING || rerun->change == CHANGE_IDEAL_NETWORK) &&
+           is_changed(rerun, id);
+}
+
+static struct past_staging staging_of(const struct history *history, const struct past_call *call)
+{
+    return call->staging != NO_INDEX ? history->stagings.items[call->staging]
+                                     : (struct past_staging){0, 0, UINT64_MAX};
+}
+
 static void start_next_call(struct rerun *rerun, uint32_t number)
 {
     const struct past_thread *thread = &rerun->history->threads[number];
@@ -55,8 +91,10 @@ static void start_next_call(struct rerun *rerun, uint32_t number)
     const struct past_call *call = &thread->calls.items[clock->next];
     if (rerun->change == CHANGE_EVEN_LOAD && is_in_run(thread, clock->next)) {
         struct gap_rule rule = rerun->rules[thread->rank][call->share];
-        uint64_t gap = gap_before(thread, clock->next);
-        double exact = (double)gap * rule.factor + rule.added + clock->rounding;
+        uint64_t gap = selected_gap(rerun, thread, clock->next);
+        double exact = (double)gap * rule.factor +
+                       (counts_for_load(rerun, thread, clock->next) ? rule.added : 0) +
+                       clock->rounding;
         clock->rounding = exact - (double)nearest(exact);
         clock->shift += (int64_t)(nearest(exact) - gap);
     }
@@ -70,10 +108,9 @@ static struct readiness readiness_of(const struct rerun *rerun, struct call_id i
     const struct clock *clock = &rerun->clocks[id.thread];
     int64_t start =
         id.index <= clock->next ? clock->starts[id.index] : (int64_t)call->start + clock->shift;
-    uint64_t real = smaller(call->start + call->download, latest);
+    uint64_t real = smaller(call->start + staging_of(rerun->history, call).download, latest);
     int64_t lead = (int64_t)(real - call->start);
-    bool downloads = rerun->change == CHANGE_EVEN_LOAD;
-    return (struct readiness){real, start + (downloads || lead < 0 ? lead : 0)};
+    return (struct readiness){real, start + (lead > 0 && drops_copies(rerun, id) ? 0 : lead)};
 }
 
 static struct readiness both(struct readiness a, struct readiness b)
@@ -81,8 +118,10 @@ static struct readiness both(struct readiness a, struct readiness b)
     return (struct readiness){larger(a.real, b.real), later(a.changed, b.changed)};
 }
 
-static struct readiness readiness_of_members(struct rerun *rerun, uint32_t index, uint64_t latest)
+static struct readiness readiness_of_members(struct rerun *rerun, uint32_t index,
+                                             struct call_id waiter)
 {
+    uint64_t latest = history_call(rerun->history, waiter)->end;
     const struct history *history = rerun->history;
     const struct past_collective *collective = &history->collectives.items[index];
     struct readiness *all = &rerun->of_collectives[index];
@@ -93,44 +132,61 @@ static struct readiness readiness_of_members(struct rerun *rerun, uint32_t index
             *all = both(*all, readiness_of(rerun, member, INT64_MAX));
         }
     }
-    uint64_t leaves = rerun->change == CHANGE_EVEN_LOAD ? all->real : collective->last_arrival;
+    uint64_t leaves = drops_copies(rerun, waiter) ? collective->last_arrival : all->real;
     return collective->member_count == 0
                ? *all
                : (struct readiness){smaller(all->real, latest),
                                     all->changed - (int64_t)excess(leaves, latest)};
 }
 
+/* A call's time once all that it needs has begun, and been downloaded. */
+static uint64_t changed_time(const struct rerun *rerun, const struct site *site,
+                             struct past_staging staging, uint64_t own)
+{
+    switch (rerun->change) {
+    case CHANGE_NO_STAGING:
+        /* One transfer takes the place of the MPI's own copies, the upload, and the peer's
+         * download, which is about as long. */
+        return staging.on_gpu != UINT64_MAX ? smaller(own + staging.upload, staging.on_gpu)
+                                            : excess(own, staging.upload);
+    case CHANGE_IDEAL_NETWORK:
+        return site->kind == SITE_COMMUNICATES ? 0 : excess(own, staging.upload);
+    case CHANGE_NO_TIME:
+        return site == rerun->site ? 0 : own;
+    default:
+        return own;
+    }
+}
+
 static void end_call(struct rerun *rerun, struct call_id id)
 {
     const struct history *history = rerun->history;
     const struct past_call *call = history_call(history, id);
-    struct readiness ready = readiness_of(rerun, id, call->end);
+    struct readiness alone = readiness_of(rerun, id, call->end);
+    struct readiness ready = alone;
     for (uint32_t at = call->dependency; at != NO_INDEX;
          at = history->dependencies.items[at].next) {
         struct call_id source = history->dependencies.items[at].source;
-        ready = both(ready, source.thread == NO_INDEX
-                                ? readiness_of_members(rerun, source.index, call->end)
-                                : readiness_of(rerun, source, call->end));
+        ready =
+            both(ready, source.thread == NO_INDEX ? readiness_of_members(rerun, source.index, id)
+                                                  : readiness_of(rerun, source, call->end));
     }
     uint64_t own = call->end - ready.real;
-    if (rerun->change != CHANGE_EVEN_LOAD) {
-        own = excess(own, call->upload);
-    }
-    if (rerun->change == CHANGE_IDEAL_NETWORK &&
-        history_share(history, &history->threads[id.thread], id.index)->site->kind ==
-            SITE_COMMUNICATES) {
-        own = 0;
+    if (rerun->change != CHANGE_EVEN_LOAD && is_changed(rerun, id)) {
+        const struct site *site =
+            history_share(history, &history->threads[id.thread], id.index)->site;
+        own = changed_time(rerun, site, staging_of(history, call), own);
+        ready = rerun->change == CHANGE_NO_WAITS && site == rerun->site ? alone : ready;
     }
     rerun->clocks[id.thread].shift = ready.changed + (int64_t)own - (int64_t)call->end;
 }
 
-static uint64_t length_after(struct rerun *rerun, enum change change)
+static uint64_t changed_length(struct rerun *rerun)
 {
     const struct history *history = rerun->history;
-    rerun->change = change;
     rerun->of_collectives = new_zeroed(history->collectives.count, sizeof *rerun->of_collectives);
     for (uint32_t i = 0; i < history->thread_count; i++) {
-        rerun->clocks[i] = (struct clock){.starts = rerun->clocks[i].starts};
+        rerun->clocks[i].starts = new_zeroed(history->threads[i].calls.count, sizeof(int64_t));
         start_next_call(rerun, i);
     }
     for (size_t i = 0; i < history->order.count; i++) {
@@ -145,6 +201,7 @@ static uint64_t length_after(struct rerun *rerun, enum change change)
     int64_t end = 0;
     for (uint32_t i = 0; i < history->thread_count; i++) {
         end = later(end, (int64_t)history->threads[i].end + rerun->clocks[i].shift);
+        free(rerun->clocks[i].starts);
     }
     free(rerun->of_collectives);
     return excess((uint64_t)end, history->report->run_begin);
@@ -157,8 +214,8 @@ static void add_up_gaps(const struct rerun *rerun)
         const struct past_thread *thread = &rerun->history->threads[i];
         for (uint32_t index = thread->first_call; index < thread->end_call; index++) {
             struct gap_rule *sums = &rerun->rules[thread->rank][thread->calls.items[index].share];
-            sums->factor += (double)gap_before(thread, index);
-            sums->added++;
+            sums->factor += (double)selected_gap(rerun, thread, index);
+            sums->added += counts_for_load(rerun, thread, index);
         }
     }
 }
@@ -214,30 +271,52 @@ static void make_rules(const struct rerun *rerun)
     free(means);
 }
 
-void what_if_find(const struct history *history)
+static uint64_t length_after(const struct history *history, enum change change,
+                             const struct site *site)
 {
-    struct report *report = history->report;
+    const struct report *report = history->report;
+    int rule_count = change == CHANGE_EVEN_LOAD ? report->rank_count : 0;
     struct rerun rerun = {
         .history = history,
+        .change = change,
+        .site = site,
         .clocks = new_zeroed(history->thread_count, sizeof *rerun.clocks),
-        .rules = new_zeroed((size_t)report->rank_count, sizeof(struct gap_rule *)),
+        .rules = new_zeroed((size_t)rule_count, sizeof(struct gap_rule *)),
     };
-    for (uint32_t i = 0; i < history->thread_count; i++) {
-        rerun.clocks[i].starts = new_zeroed(history->threads[i].calls.count, sizeof(int64_t));
-    }
-    for (int rank = 0; rank < report->rank_count; rank++) {
+    for (int rank = 0; rank < rule_count; rank++) {
         rerun.rules[rank] = new_zeroed(report->ranks[rank].shares.count, sizeof(struct gap_rule));
     }
-    make_rules(&rerun);
-    for (enum change change = 0; change < CHANGE_COUNT; change++) {
-        report->what_if[change] = length_after(&rerun, change);
+    if (rule_count > 0) {
+        make_rules(&rerun);
     }
-    for (uint32_t i = 0; i < history->thread_count; i++) {
-        free(rerun.clocks[i].starts);
-    }
-    for (int rank = 0; rank < report->rank_count; rank++) {
+    uint64_t length = changed_length(&rerun);
+    for (int rank = 0; rank < rule_count; rank++) {
         free(rerun.rules[rank]);
     }
     free(rerun.clocks);
     free(rerun.rules);
+    return length;
+}
+
+uint64_t what_if_gain(const struct history *history, enum change change, const struct site *site)
+{
+    const struct report *report = history->report;
+    return change < CHANGE_COUNT
+               ? excess(report->run_time, report->what_if[change])
+               : excess(report->whole_run_time, length_after(history, change, site));
+}
+
+/* What lies outside the selection is replayed as it was. */
+void what_if_find(const struct history *history)
+{
+    struct report *report = history->report;
+    for (enum change change = 0; change < CHANGE_COUNT; change++) {
+        bool is_idle = change == CHANGE_NO_STAGING && history->stagings.count == 0;
+        report->what_if[change] =
+            is_idle ? report->run_time
+                    : excess(length_after(history, change, NULL) + report->run_time,
+                             report->whole_run_time);
+    }
+    report->what_if[CHANGE_NO_STAGING] =
+        smaller(report->what_if[CHANGE_NO_STAGING], report->run_time);
 }

@@ -1,172 +1,16 @@
 #include "analysis/report/output/html.h"
 
-#include "analysis/memory.h"
+#include "analysis/report/output/html_timeline.h"
 #include "analysis/report/output/json.h"
 #include "analysis/report/output/page_sources.h"
-#include "analysis/report/words.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 /* With the limits of the sketch, these keep the page below 10 MB. */
 #define MOST_ROWS 1024
 #define MOST_MATRIX_SIDE 128
 #define MOST_MATRIX_CELLS 20000
-#define MOST_LABELS 2000
 #define LONGEST_TEXT 300
-
-/* A bin's share of an activity is one character, from this one up; none needs an escape. */
-#define FIRST_LEVEL ']'
-#define FULL_LEVEL 32
-
-struct label {
-    const char *name;
-    const struct site *site;
-};
-
-/* Spans and arrows name their texts by number. */
-struct labels {
-    ARRAY_OF(struct label) list;
-    struct map numbers;
-};
-
-static uint64_t label_number(struct labels *labels, const char *name, const struct site *site)
-{
-    uint64_t key = site != NULL ? (uintptr_t)site : (uintptr_t)name;
-    uintptr_t number = (uintptr_t)map_get(&labels->numbers, key);
-    if (number == 0 && labels->list.count < MOST_LABELS) {
-        number = labels->list.count;
-        need_memory(ARRAY_PUSH(&labels->list, (struct label){name, site}) &&
-                    map_put(&labels->numbers, key, (void *)number));
-    }
-    return number;
-}
-
-static void write_row(struct json *json, const uint64_t *numbers, size_t count)
-{
-    while (count > 0 && numbers[count - 1] == 0) {
-        count--;
-    }
-    json_open(json, NULL, '[');
-    for (size_t i = 0; i < count; i++) {
-        json_number(json, NULL, numbers[i]);
-    }
-    json_close(json, ']');
-}
-
-static void write_names(struct json *json, const char *key, const char *const *names, size_t count)
-{
-    json_open(json, key, '[');
-    for (size_t i = 0; i < count; i++) {
-        json_text(json, NULL, names[i]);
-    }
-    json_close(json, ']');
-}
-
-static void write_bins(struct json *json, const struct sketch *sketch, const struct bin *bins)
-{
-    char *levels = new_zeroed(sketch->bins_used * ACTIVITIES_PER_LANE + 1, 1);
-    double width = (double)(1ULL << sketch->bin_shift);
-    for (size_t i = 0; i < sketch->bins_used * ACTIVITIES_PER_LANE; i++) {
-        uint64_t time = bins[i / ACTIVITIES_PER_LANE].time[i % ACTIVITIES_PER_LANE];
-        double level = (double)time / width * FULL_LEVEL + 0.5;
-        level = level > FULL_LEVEL ? FULL_LEVEL : level < 1 && time > 0 ? 1 : level;
-        levels[i] = (char)(FIRST_LEVEL + (int)level);
-    }
-    json->longest_text = 0;
-    json_text(json, "bins", levels);
-    json->longest_text = LONGEST_TEXT;
-    free(levels);
-}
-
-static void write_lanes(struct json *json, const struct sketch *sketch)
-{
-    json_open(json, "lanes", '[');
-    for (size_t i = 0; i < sketch->lanes.count; i++) {
-        const struct lane *lane = &sketch->lanes.items[i];
-        json_open(json, NULL, '{');
-        json_number(json, "rank", (uint64_t)lane->rank);
-        json_text(json, "name", lane->name);
-        json_flag(json, "isStream", lane->is_stream);
-        if (sketch->bins != NULL) {
-            write_bins(json, sketch, &sketch->bins[i * sketch->bins_per_lane]);
-        }
-        json_close(json, '}');
-    }
-    json_close(json, ']');
-}
-
-/* timeline.js reads these rows by position; zeros at a row's end are left out. */
-static void write_spans_and_arrows(struct json *json, const struct sketch *sketch)
-{
-    struct labels labels = {0};
-    need_memory(ARRAY_PUSH(&labels.list, (struct label){"(one of too many names)", NULL}));
-    json_open(json, "spans", '[');
-    for (size_t i = 0; i < sketch->spans.count; i++) {
-        const struct span *span = &sketch->spans.items[i];
-        bool waits = span->wait > 0;
-        uint64_t row[] = {span->lane->number,
-                          span->start,
-                          span->end - span->start,
-                          span->activity,
-                          label_number(&labels, span->name, span->site),
-                          span->bytes,
-                          span->kind,
-                          span->path,
-                          span->wait,
-                          waits ? span->wait_kind : 0,
-                          waits ? (uint64_t)span->culprit_rank : 0};
-        write_row(json, row, COUNT_OF(row));
-    }
-    json_close(json, ']');
-    json_open(json, "arrows", '[');
-    for (size_t i = 0; i < sketch->arrows.count; i++) {
-        const struct arrow *arrow = &sketch->arrows.items[i];
-        uint64_t row[] = {arrow->from->number, arrow->to->number,
-                          arrow->sent,         arrow->received,
-                          arrow->bytes,        label_number(&labels, arrow->comm->is.name, NULL),
-                          arrow->tag};
-        write_row(json, row, COUNT_OF(row));
-    }
-    json_close(json, ']');
-    json_open(json, "labels", '[');
-    for (size_t i = 0; i < labels.list.count; i++) {
-        const struct label *label = &labels.list.items[i];
-        json_text(json, NULL, label->site != NULL ? site_words(label->site).text : label->name);
-    }
-    json_close(json, ']');
-    free(labels.list.items);
-    map_clear(&labels.numbers);
-}
-
-static void write_timeline(struct json *json, const struct report *report,
-                           const struct sketch *sketch)
-{
-    if (sketch->lanes.count == 0) {
-        json_null(json, "timeline");
-        return;
-    }
-    bool has_calls = sketch->first_call < sketch->last_call;
-    json_open(json, "timeline", '{');
-    json_number(json, "from", sketch->from);
-    json_number(json, "to", sketch->to < report->duration ? sketch->to : report->duration);
-    json_number_if(json, "firstCall", has_calls, sketch->first_call);
-    json_number_if(json, "lastCall", has_calls, sketch->last_call);
-    json_number(json, "lanesSeen", sketch->lanes_seen);
-    json_number(json, "spansSeen", sketch->spans_seen);
-    json_number(json, "arrowsSeen", sketch->arrows_seen);
-    json_number(json, "shortestKept", sketch->shortest_kept);
-    json_number(json, "binWidth", 1ULL << sketch->bin_shift);
-    json_number(json, "firstLevel", FIRST_LEVEL);
-    json_number(json, "fullLevel", FULL_LEVEL);
-    write_names(json, "activities", activity_names, ACTIVITY_COUNT);
-    write_names(json, "kinds", memory_kind_names, MEMORY_KIND_COUNT);
-    write_names(json, "paths", path_names, PATH_COUNT);
-    write_names(json, "waits", wait_names, WAIT_KIND_COUNT);
-    write_lanes(json, sketch);
-    write_spans_and_arrows(json, sketch);
-    json_close(json, '}');
-}
 
 static int ranks_per_cell(const struct report *report)
 {
@@ -184,9 +28,10 @@ static void write_data(FILE *file, const struct report *report, const struct ske
     json_number(&json, "communicatorCount", report->comms.count);
     json_number(&json, "rootCauseCount", report->root_causes.count);
     json_number(&json, "pathCount", report->critical_path.count);
+    json_number(&json, "kernelCount", report->kernels.count);
     json_number(&json, "phaseCount", report->phases.count);
     json_write_report(&json, "report", report, limits);
-    write_timeline(&json, report, sketch);
+    html_write_timeline(&json, report, sketch);
     json_close(&json, '}');
 }
 

@@ -2,6 +2,7 @@
 
 #include "analysis/memory.h"
 #include "analysis/report/output/json_causes.h"
+#include "analysis/report/output/json_gpus.h"
 #include "analysis/report/output/json_place.h"
 #include "common/version.h"
 
@@ -19,6 +20,12 @@ static void write_volume(struct json *json, struct volume volume)
 {
     json_number(json, "count", volume.count);
     json_number(json, "bytes", volume.bytes);
+}
+
+static void write_collective_part(struct json *json, struct volume volume)
+{
+    json_number(json, "collective_count", volume.count);
+    json_number(json, "collective_bytes", volume.bytes);
 }
 
 static void write_parts(struct json *json, const char *key, bool is_known, const char *const *names,
@@ -66,8 +73,17 @@ static void write_source(struct json *json, const struct report *report)
     json_close(json, ']');
     json_text(json, "mpi", report->mpi_version);
     json_text(json, "staging", report->staging_reason);
+    json_text(json, "command", report->command);
+    json_text(json, "settings", report->settings);
     json_number_if(json, "events", report->has_trace, report->events);
     json_close(json, '}');
+    const struct selection *selection = &report->selection;
+    if (json_open_if(json, "selection", '{', !selection_is_all(selection))) {
+        json_number(json, "from_ns", selection->from);
+        json_number(json, "to_ns", smaller(selection->to, report->duration));
+        json_text(json, "phase", selection->phase);
+        json_close(json, '}');
+    }
     json_open(json, "notes", '[');
     for (size_t i = 0; i < report->notes.count; i++) {
         json_text(json, NULL, report->notes.items[i]);
@@ -99,13 +115,24 @@ static void write_job(struct json *json, const struct report *report)
     json_close(json, '}');
 }
 
+static void write_mark(struct json *json, const char *key, struct mark mark)
+{
+    if (json_open_if(json, key, '{', mark.site != NULL)) {
+        json_number(json, "rank", (uint64_t)mark.rank);
+        json_place_object(json, "site", mark.site);
+        json_number(json, "start_ns", mark.start);
+        json_number(json, "end_ns", mark.end);
+        json_close(json, '}');
+    }
+}
+
 static void write_findings(struct json *json, const struct report *report)
 {
     json_open(json, "findings", '[');
     for (size_t i = 0; i < report->findings.count; i++) {
         const struct finding *finding = &report->findings.items[i];
         json_open(json, NULL, '{');
-        json_text(json, "kind", finding->kind);
+        json_text(json, "kind", loss_names[finding->kind]);
         json_number(json, "lost_ns", finding->lost);
         json_place_object(json, "site", finding->site);
         write_rank_number(json, "rank", finding->rank);
@@ -113,6 +140,9 @@ static void write_findings(struct json *json, const struct report *report)
         json_place_object(json, "culprit_site", finding->culprit_site);
         json_text(json, "text", finding->text);
         json_text(json, "advice", finding->advice);
+        json_number_if(json, "gain_ns", finding->has_gain, finding->gain);
+        write_mark(json, "worst_call", finding->worst.call);
+        write_mark(json, "worst_culprit", finding->worst.culprit);
         json_close(json, '}');
     }
     json_close(json, ']');
@@ -139,7 +169,9 @@ static void write_ranks(struct json *json, const struct report *report, size_t r
 static void write_callers(struct json *json, const struct site *site, size_t *rows)
 {
     json_open(json, "callers", '[');
-    for (size_t i = 0; i<site->stacks.count && * rows> 0; i++, --*rows) {
+    size_t count = smaller(site->stacks.count, *rows);
+    *rows -= count;
+    for (size_t i = 0; i < count; i++) {
         const struct stack_use *caller = site->stacks.items[i];
         json_open(json, NULL, '{');
         json_code_place(json, caller->place);
@@ -203,6 +235,7 @@ static void write_sizes(struct json *json, const struct report *report)
                 json_number(json, "size_class", size_class == 0 ? 0 : 1ULL << (size_class - 1));
                 json_text(json, "memory_kind", memory_kind_names[kind]);
                 write_volume(json, report->sizes[kind][size_class]);
+                write_collective_part(json, report->collective_sizes[kind][size_class]);
                 json_close(json, '}');
             }
         }
@@ -217,6 +250,7 @@ static void write_flow(struct json *json, const struct flow *flow)
     write_rank_number(json, "to", flow->to);
     json_text(json, "memory_kind", memory_kind_names[flow->kind]);
     write_volume(json, flow->volume);
+    write_collective_part(json, flow->collective);
     json_close(json, '}');
 }
 
@@ -231,6 +265,7 @@ static void write_joined_flows(struct json *json, const struct report *report, i
         struct flow *cell = map_ensure(
             &cells, key_of(flow.kind, (uint64_t)flow.from, (uint64_t)flow.to, 0), sizeof *cell);
         volume_add(&flow.volume, cell->volume);
+        volume_add(&flow.collective, cell->collective);
         *cell = flow;
     }
     size_t cursor = 0;
@@ -294,6 +329,7 @@ void json_write_report(struct json *json, const char *key, const struct report *
     write_job(json, report);
     write_findings(json, report);
     json_write_causes(json, report, limits.rows);
+    json_write_gpus(json, report, limits.rows);
     write_ranks(json, report, limits.rows);
     write_calls_and_sites(json, report, limits.rows);
     write_traffic(json, report);

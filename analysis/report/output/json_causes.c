@@ -4,20 +4,9 @@
 #include "analysis/report/output/json_place.h"
 #include "common/smaller.h"
 
-/* False, with a null written, if it is not known. */
-static bool open_if(struct json *json, const char *key, char bracket, bool is_known)
-{
-    if (is_known) {
-        json_open(json, key, bracket);
-    } else {
-        json_null(json, key);
-    }
-    return is_known;
-}
-
 static void write_efficiency(struct json *json, struct efficiency efficiency)
 {
-    if (open_if(json, "efficiency", '{', efficiency.is_known)) {
+    if (json_open_if(json, "efficiency", '{', efficiency.is_known)) {
         json_fraction_if(json, "parallel", true, efficiency.parallel);
         json_fraction_if(json, "load_balance", true, efficiency.load_balance);
         json_fraction_if(json, "communication", true, efficiency.communication);
@@ -29,7 +18,7 @@ static void write_efficiency(struct json *json, struct efficiency efficiency)
 
 static void write_what_if(struct json *json, const struct report *report)
 {
-    if (open_if(json, "what_if", '{', report->has_whole_history)) {
+    if (json_open_if(json, "what_if", '{', report->has_whole_history)) {
         json_number_if(json, "no_staging_ns", !report->is_foreign,
                        report->what_if[CHANGE_NO_STAGING]);
         json_number(json, "ideal_network_ns", report->what_if[CHANGE_IDEAL_NETWORK]);
@@ -40,7 +29,7 @@ static void write_what_if(struct json *json, const struct report *report)
 
 static void write_root_causes(struct json *json, const struct report *report, size_t rows)
 {
-    if (!open_if(json, "root_causes", '[', report->has_history)) {
+    if (!json_open_if(json, "root_causes", '[', report->has_history)) {
         return;
     }
     for (size_t i = 0; i < report->root_causes.count && i < rows; i++) {
@@ -60,7 +49,7 @@ static void write_root_causes(struct json *json, const struct report *report, si
 
 static void write_critical_path(struct json *json, const struct report *report, size_t rows)
 {
-    if (!open_if(json, "critical_path", '[', report->has_whole_history)) {
+    if (!json_open_if(json, "critical_path", '[', report->has_whole_history)) {
         return;
     }
     for (size_t i = 0; i < report->critical_path.count && i < rows; i++) {
@@ -69,6 +58,7 @@ static void write_critical_path(struct json *json, const struct report *report, 
         json_number(json, "rank", (uint64_t)part->longest->rank);
         json_place_object(json, "site", part->site);
         json_number(json, "outside_ns", part->time.before);
+        json_number_if(json, "gpu_ns", report->has_gpu_waits, part->for_gpu);
         json_number(json, "mpi_ns", part->time.inside);
         json_number(json, "imbalance_ns", nearest(part->imbalance));
         json_close(json, '}');
@@ -78,7 +68,7 @@ static void write_critical_path(struct json *json, const struct report *report, 
 
 static void write_phases(struct json *json, const struct report *report, size_t rows)
 {
-    if (!open_if(json, "phases", '[', report->has_trace)) {
+    if (!json_open_if(json, "phases", '[', report->has_trace)) {
         return;
     }
     for (size_t i = 0; i < report->phases.count && i < rows; i++) {
@@ -99,7 +89,7 @@ static void write_phases(struct json *json, const struct report *report, size_t 
 
 static void write_iterations(struct json *json, const struct iterations *iterations)
 {
-    if (!open_if(json, "iterations", '{', iterations->count > 0)) {
+    if (!json_open_if(json, "iterations", '{', iterations->count > 0)) {
         return;
     }
     json_number(json, "count", iterations->count);
@@ -124,6 +114,11 @@ static void write_iterations(struct json *json, const struct iterations *iterati
 void json_write_causes(struct json *json, const struct report *report, size_t rows)
 {
     write_efficiency(json, report->efficiency);
+    if (json_open_if(json, "node_balance", '{', report->node_balance.is_known)) {
+        json_fraction_if(json, "between", true, report->node_balance.between);
+        json_fraction_if(json, "within", true, report->node_balance.within);
+        json_close(json, '}');
+    }
     write_what_if(json, report);
     write_root_causes(json, report, rows);
     write_critical_path(json, report, rows);

@@ -125,3 +125,13 @@ void json_null(struct json *json, const char *key)
     begin_value(json, key);
     fputs_unlocked("null", json->file);
 }
+
+bool json_open_if(struct json *json, const char *key, char bracket, bool is_known)
+{
+    if (is_known) {
+        json_open(json, key, bracket);
+    } else {
+        json_null(json, key);
+    }
+    return is_known;
+}

@@ -17,6 +17,8 @@ struct json {
 /* `bracket` is one of { [ ] }. */
 void json_open(struct json *json, const char *key, char bracket);
 void json_close(struct json *json, char bracket);
+/* False, with a null written, if it is not known. */
+bool json_open_if(struct json *json, const char *key, char bracket, bool is_known);
 
 /* A null text is written as null. */
 void json_text(struct json *json, const char *key, const char *text);

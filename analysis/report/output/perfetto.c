@@ -50,6 +50,9 @@ static void add_span(void *data, const struct span *span)
     if (span->bytes > 0) {
         json_number(json, "bytes", span->bytes);
     }
+    if (span->completed > 0) {
+        json_number(json, "completed_bytes", span->completed);
+    }
     if (span->kind != MEMORY_NONE) {
         json_text(json, "memory_kind", memory_kind_names[span->kind]);
     }

@@ -3,14 +3,13 @@
 #include "analysis/report/efficiency.h"
 #include "analysis/report/output/terminal.h"
 #include "analysis/report/output/text_causes.h"
+#include "analysis/report/output/text_gpus.h"
 #include "analysis/report/words.h"
 #include "common/size_text.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#define COST_COLUMNS " %13s %9s %6s %9s %11s\n"
 
 static void print_head(const struct report *report)
 {
@@ -19,6 +18,10 @@ static void print_head(const struct report *report)
                   report->rank_count == 1 ? "" : "s", time_words(report->duration).text,
                   percent_words(report->total.time, report->active_time).text,
                   time_words(report->total.time).text, count_words(report->total.calls).text);
+    if (report->command != NULL) {
+        print_wrapped("Command: ", "%.200s%s", report->command,
+                      strlen(report->command) > 200 ? " ..." : "");
+    }
     for (size_t i = 0; i < report->notes.count; i++) {
         print_wrapped("Note: ", "%s", report->notes.items[i]);
     }
@@ -27,14 +30,14 @@ static void print_head(const struct report *report)
 static void print_table_head(const char *title, size_t count, size_t rows)
 {
     print_table_title(title, count, rows);
-    printf(COST_COLUMNS, "calls", "time", "of MPI", "waiting", "bytes");
+    printf(TABLE_COLUMNS, "calls", "time", "of MPI", "waiting", "bytes");
 }
 
 static void print_costs(const struct report *report, const char *name, const struct costs *costs)
 {
     uint64_t waiting = costs_waiting(costs);
     print_row_name(name);
-    printf(COST_COLUMNS, count_words(costs->calls).text, time_words(costs->time).text,
+    printf(TABLE_COLUMNS, count_words(costs->calls).text, time_words(costs->time).text,
            percent_words(costs->time, report->total.time).text,
            waiting > 0 ? time_words(waiting).text : "-",
            costs->bytes > 0 ? size_text(costs->bytes).text : "-");
@@ -77,12 +80,12 @@ static void print_phases(const struct report *report, size_t rows)
 {
     if (report->phases.count > 0) {
         print_table_title("By phase", report->phases.count, rows);
-        printf(COST_COLUMNS, "count", "time", "in MPI", "longest", "balance");
+        printf(TABLE_COLUMNS, "count", "time", "in MPI", "longest", "balance");
     }
     for (size_t i = 0; i < report->phases.count && i < rows; i++) {
         const struct phase *phase = &report->phases.items[i];
         print_row_name(phase->name);
-        printf(COST_COLUMNS, count_words(phase->count).text, time_words(phase->time).text,
+        printf(TABLE_COLUMNS, count_words(phase->count).text, time_words(phase->time).text,
                percent_words(phase->in_mpi, phase->time).text, time_words(phase->longest).text,
                fraction_words(efficiency_of(phase->usage, NULL).load_balance).text);
     }
@@ -224,7 +227,14 @@ static void print_findings(const struct report *report, size_t rows)
         snprintf(lead, sizeof lead, "%2zu. ", i + 1);
         print_wrapped(lead, "%s (%s)  %s", time_words(finding->lost).text,
                       percent_words(finding->lost, report->active_time).text, finding->text);
-        print_wrapped("    Try: ", "%s", finding->advice);
+        if (finding->has_gain && finding->gain > 0) {
+            print_wrapped("    Try: ", "%s That would save up to %s, or %s of the run.",
+                          finding->advice, time_words(finding->gain).text,
+                          percent_words(finding->gain, report->run_time).text);
+        } else {
+            print_wrapped("    Try: ", "%s%s", finding->advice,
+                          finding->has_gain ? " That alone would not shorten the run." : "");
+        }
     }
 }
 
@@ -239,6 +249,7 @@ void text_print_report(const struct report *report, size_t rows)
     }
     print_calls(report, rows);
     print_phases(report, rows);
+    text_print_kernels(report, rows);
     print_traffic(report, rows);
     putchar('\n');
     print_imbalance(report);
@@ -246,6 +257,7 @@ void text_print_report(const struct report *report, size_t rows)
         print_waits(report);
     }
     print_staging(report);
+    text_print_gpus(report);
     print_missing_synchronisation(report);
     text_print_causes(report, rows);
     print_findings(report, rows);

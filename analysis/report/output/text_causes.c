@@ -41,8 +41,10 @@ static void print_critical_path(const struct report *report)
     print_wrapped(
         "Critical   ", "%s of the critical path is %s %s, most on rank %d",
         percent_words(larger(part->time.before, part->time.inside), report->run_time).text,
-        part->time.before >= part->time.inside ? "work before" : "in", site_words(part->site).text,
-        part->longest->rank);
+        part->time.before < part->time.inside   ? "in"
+        : part->for_gpu > part->time.before / 2 ? "GPU work before"
+                                                : "work before",
+        site_words(part->site).text, part->longest->rank);
 }
 
 static void print_iterations(const struct iterations *iterations)
@@ -81,6 +83,11 @@ void text_print_causes(const struct report *report, size_t rows)
 {
     if (report->efficiency.is_known && report->rank_count > 1) {
         print_efficiency(&report->efficiency);
+    }
+    if (report->node_balance.is_known) {
+        print_wrapped("           ", "load balance = %s between nodes x %s within them",
+                      fraction_words(report->node_balance.between).text,
+                      fraction_words(report->node_balance.within).text);
     }
     if (report->has_whole_history) {
         print_what_if(report);

@@ -2,12 +2,12 @@
 
 const fractionText = (fraction) => `${(100 * fraction).toFixed(0)}%`;
 
-function addEfficiencyFigure() {
-  if (report.efficiency === null || report.job.ranks < 2) {
+function addEfficiencyFigure(title, efficiency) {
+  if (efficiency === null) {
     return;
   }
-  const { parallel, ...parts } = report.efficiency;
-  addFigure("Efficiency", fractionText(parallel), Object.entries(parts)
+  const { parallel, ...parts } = efficiency;
+  addFigure(title, fractionText(parallel), Object.entries(parts)
     .filter(([, fraction]) => fraction !== null)
     .map(([name, fraction]) => `${name} ${fractionText(fraction)}`.replace(/[ _]/g, "\u00a0"))
     .join(", "));
@@ -27,14 +27,14 @@ function whatIfRows() {
   return [
     ["even load", even_load_ns],
     ["an ideal network", ideal_network_ns],
-    ["no copies to and from the host", report.job.staged_ns > 0 ? no_staging_ns : undefined],
+    ["no staging", report.job.staged_ns > 0 ? no_staging_ns : undefined],
   ].filter(([, ns]) => ns !== undefined);
 }
 
 function makeCauses() {
   const run = report.job.run_ns;
   const place = siteColumns((row) => row.site, (row) => row.rank);
-  addEfficiencyFigure();
+  addEfficiencyFigure("Efficiency", report.job.ranks > 1 ? report.efficiency : null);
   makeSection("root-causes", report.root_causes, [
     ...place,
     numberColumn("Waits caused", (cause) => cause.lost_ns, timeText),
@@ -45,6 +45,7 @@ function makeCauses() {
     ...place,
     numberColumn("Share", (part) => part.outside_ns + part.mpi_ns, (ns) => percentText(ns, run)),
     numberColumn("Work before", (part) => part.outside_ns, timeText),
+    numberColumn("Of it, for the GPU", (part) => part.gpu_ns, timeText),
     numberColumn("In the call", (part) => part.mpi_ns, timeText),
     numberColumn("Imbalance", (part) => part.imbalance_ns, timeText),
   ], "Share", data.pathCount);
@@ -69,4 +70,23 @@ function makeCauses() {
     numberColumn("Efficiency", (phase) => phase.efficiency?.parallel, fractionText),
     numberColumn("Load balance", (phase) => phase.efficiency?.load_balance, fractionText),
   ], "Time", data.phaseCount);
+}
+
+function makeGpus() {
+  addEfficiencyFigure("GPU efficiency", report.gpu_efficiency);
+  makeSection("kernels", report.kernels, [
+    wordsColumn("Name", (kernel) => kernel.name),
+    numberColumn("Launches", (kernel) => kernel.count, countText),
+    numberColumn("Time", (kernel) => kernel.ns, timeText),
+    numberColumn("Longest", (kernel) => kernel.longest_ns, timeText),
+    numberColumn("During communication", (kernel) => kernel.overlap_ns / kernel.ns, fractionText),
+    numberColumn("On the critical path", (kernel) => kernel.critical_ns, timeText),
+  ], "Time", data.kernelCount);
+  makeSection("gpus", report.gpus, [
+    wordsColumn("GPU", (gpu) => gpu.uuid),
+    wordsColumn("Ranks", (gpu) => gpu.ranks.join(", ")),
+    wordsColumn("MPS", (gpu) => (gpu.mps === null ? null : gpu.mps ? "on" : "off")),
+    numberColumn("In kernels", (gpu) => gpu.kernel_ns, timeText),
+    numberColumn("With copies", (gpu) => gpu.busy_ns, timeText),
+  ], "Ranks");
 }

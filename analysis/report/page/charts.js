@@ -1,13 +1,40 @@
 // The matrix of bytes between ranks, and the sizes of messages.
 
 const kindsIn = (rows) => [...new Set(rows.map((row) => row.memory_kind))].sort();
-const NO_MESSAGES = "No messages or one-sided accesses were recorded.";
+const NO_MESSAGES = "No bytes were seen to go from one rank to another.";
+const NOTHING = { count: 0, bytes: 0, blocks: 0 };
+
+// What a row holds of the traffic that a menu has chosen. Blocks are the collectives' part.
+function chosenPart(row, menu) {
+  const blocks = { count: row.collective_count, bytes: row.collective_bytes };
+  if (menu.value === "messages") {
+    return { count: row.count - blocks.count, bytes: row.bytes - blocks.bytes, blocks: 0 };
+  }
+  const { count, bytes } = menu.value === "collectives" ? blocks : row;
+  return { count, bytes, blocks: blocks.count };
+}
+
+function volumeText({ count, bytes, blocks }) {
+  return `${counted(bytes, "byte")} in ` + [
+    (count > blocks || blocks === 0) && counted(count - blocks, "message"),
+    blocks > 0 && `${counted(blocks, "block")} of collectives`,
+  ].filter(Boolean).join(" and ");
+}
+
+function trafficMenu(id, rows) {
+  const menu = byId(id);
+  menu.append(...["all", "messages", "collectives"].map((value) =>
+    element("option", { value }, value)));
+  menu.parentElement.hidden = !rows.some((row) => row.collective_count > 0);
+  return menu;
+}
 
 // Returns the function that draws it.
 function makeMatrix() {
   const MARGIN = { left: 52, top: 34, bottom: 34 };
   const canvas = byId("matrix");
   const choice = byId("matrix-kind");
+  const traffic = trafficMenu("matrix-traffic", report.matrix);
   const step = data.ranksPerCell;
   const side = Math.ceil(report.job.ranks / step);
   let cells = new Map();
@@ -27,8 +54,12 @@ function makeMatrix() {
     for (const flow of report.matrix) {
       if (choice.value === "" || flow.memory_kind === choice.value) {
         const key = (flow.from / step) * side + flow.to / step;
-        const { count, bytes } = cells.get(key) ?? { count: 0, bytes: 0 };
-        cells.set(key, { count: count + flow.count, bytes: bytes + flow.bytes });
+        const { count, bytes, blocks } = cells.get(key) ?? NOTHING;
+        const part = chosenPart(flow, traffic);
+        if (part.count > 0) {
+          cells.set(key,
+            { count: count + part.count, bytes: bytes + part.bytes, blocks: blocks + part.blocks });
+        }
       }
     }
   }
@@ -90,6 +121,7 @@ function makeMatrix() {
     }
     drawAxes(pen, length);
     drawScale(pen, length, colour, most);
+    renewTip();
   }
 
   function ranksText(index) {
@@ -97,17 +129,16 @@ function makeMatrix() {
     return last === index * step ? `rank ${last}` : `ranks ${index * step}–${last}`;
   }
 
-  offerTip(canvas, (x, y) => {
+  const renewTip = offerTip(canvas, (x, y) => {
     const to = Math.floor((x - MARGIN.left) / cellSize);
     const from = Math.floor((y - MARGIN.top) / cellSize);
     if (Math.min(from, to) < 0 || Math.max(from, to) >= side) {
       return null;
     }
-    const { count, bytes } = cells.get(from * side + to) ?? { count: 0, bytes: 0 };
     return [`${ranksText(from)} to ${ranksText(to)}`,
-      `${counted(bytes, "byte")} in ${counted(count, "message")}`];
+      volumeText(cells.get(from * side + to) ?? NOTHING)];
   });
-  choice.onchange = draw;
+  choice.onchange = traffic.onchange = draw;
   return draw;
 }
 
@@ -117,24 +148,27 @@ function sizeClassText(least) {
 
 function makeSizes() {
   const choice = byId("sizes-measure");
+  const traffic = trafficMenu("sizes-traffic", report.sizes);
   if (report.sizes.length === 0) {
     byId("sizes").replaceWith(element("p", { className: "quiet" }, NO_MESSAGES));
     choice.parentElement.hidden = true;
     return;
   }
-  const classes = [...new Set(report.sizes.map((row) => row.size_class))].map((least) =>
-    report.sizes.filter((row) => row.size_class === least));
 
   function barOf(row, most) {
     const bar = element("div", {});
     bar.style.width = `${(100 * row[choice.value]) / most}%`;
     bar.style.background = `var(${colourVariable(row.memory_kind)})`;
     offerTip(bar, () => [`${sizeClassText(row.size_class)}, ${kindText(row.memory_kind)} memory`,
-      `${counted(row.bytes, "byte")} in ${counted(row.count, "message")}`]);
+      volumeText(row)]);
     return bar;
   }
 
   function fill() {
+    const chosen = report.sizes.map((row) => ({ ...row, ...chosenPart(row, traffic) }))
+      .filter((row) => row.count > 0);
+    const classes = [...new Set(chosen.map((row) => row.size_class))].map((least) =>
+      chosen.filter((row) => row.size_class === least));
     const totals = classes.map((rows) => sum(rows.map((row) => row[choice.value])));
     const format = choice.value === "bytes" ? sizeText : countText;
     byId("sizes").replaceChildren(...classes.flatMap((rows, i) => [
@@ -145,6 +179,6 @@ function makeSizes() {
   }
 
   fillLegend(byId("sizes-legend"), kindsIn(report.sizes));
-  choice.onchange = fill;
+  choice.onchange = traffic.onchange = fill;
   fill();
 }

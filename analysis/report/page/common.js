@@ -73,11 +73,25 @@ function showTip(event, lines) {
   }
 }
 
-// `describe` gets the pointer's place in the target, and returns lines or null.
+// `describe` gets the pointer's place in the target, and returns lines or null. The function that
+// this returns renews the tip, for when the target changes under a pointer that rests.
 function offerTip(target, describe) {
-  target.addEventListener("pointermove", (event) =>
-    showTip(event, describe(event.offsetX, event.offsetY)));
-  target.addEventListener("pointerleave", (event) => showTip(event, null));
+  let pointer = null;
+  const renew = () => {
+    if (pointer !== null) {
+      const { left, top } = target.getBoundingClientRect();
+      showTip(pointer, describe(pointer.clientX - left, pointer.clientY - top));
+    }
+  };
+  target.addEventListener("pointermove", (event) => {
+    pointer = event;
+    renew();
+  });
+  target.addEventListener("pointerleave", (event) => {
+    pointer = null;
+    showTip(event, null);
+  });
+  return renew;
 }
 
 // Sizes and clears a canvas, and returns a pen that draws in CSS pixels.

@@ -13,6 +13,8 @@ function fillHead() {
     source.mpi,
     source.staging !== null && `staging ${source.staging}`,
   ].filter(Boolean).join(" · ");
+  byId("command").textContent = [source.command, source.settings && `with ${source.settings}`]
+    .filter(Boolean).join(" ");
   byId("notes").append(...report.notes.map((note) => element("li", {}, note)));
 }
 
@@ -53,7 +55,20 @@ function fillFigures() {
   }
 }
 
-function findingItem(finding, index) {
+function gainText({ gain_ns }) {
+  if (!gain_ns) {
+    return gain_ns === 0 ? " That alone would not shorten the run." : "";
+  }
+  return ` That would save up to ${timeText(gain_ns)}, or ` +
+    `${percentText(gain_ns, report.job.run_ns)} of the run.`;
+}
+
+function findingItem(finding, index, timeline) {
+  const show = element("button", {
+    type: "button",
+    hidden: !data.timeline?.worst[index].call,
+    onclick: () => timeline.showFinding(index),
+  }, "Show the worst");
   const filled = element("div", {});
   filled.style.width = percentText(Math.min(finding.lost_ns, report.job.active_ns),
     report.job.active_ns);
@@ -62,11 +77,12 @@ function findingItem(finding, index) {
       element("span", { className: "quiet" }, percentText(finding.lost_ns, report.job.active_ns)),
       element("div", { className: "meter" }, filled)),
     element("div", {}, element("div", {}, finding.text),
-      element("div", { className: "advice" }, `Try: ${finding.advice}`)));
+      element("div", { className: "advice" }, `Try: ${finding.advice}${gainText(finding)}`)),
+    show);
 }
 
-function fillFindings() {
-  const items = report.findings.map(findingItem);
+function fillFindings(timeline) {
+  const items = report.findings.map((finding, index) => findingItem(finding, index, timeline));
   const more = byId("more-findings");
   byId("findings").append(...items);
   if (items.length === 0) {
@@ -83,11 +99,13 @@ function fillFindings() {
 function start() {
   fillHead();
   fillFigures();
-  fillFindings();
   makeTables();
   makeCauses();
   makeSizes();
-  const drawings = [makeTimeline(), makeMatrix()];
+  makeGpus();
+  const timeline = makeTimeline();
+  fillFindings(timeline);
+  const drawings = [timeline.draw, makeMatrix()];
   const draw = () => drawings.forEach((drawing) => drawing());
   const root = document.documentElement;
   const setTheme = (isDark) => {
@@ -99,6 +117,7 @@ function start() {
   byId("theme").onclick = () => setTheme(root.dataset.theme !== "dark");
   addEventListener("resize", draw);
   setTheme(preference.matches);
+  followAddress(draw);
 }
 
 start();

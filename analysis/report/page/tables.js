@@ -1,5 +1,7 @@
 // Sortable tables. A column has a title, a value for each row, and a format if it holds numbers.
 
+const LONGEST_UNBROKEN = 16; // longer words wrap, so that the figures stay in the window
+
 const wordsColumn = (title, value, hint) => ({ title, value, hint });
 const numberColumn = (title, value, format) => ({ title, value, format, hidesIfZero: true });
 
@@ -7,7 +9,8 @@ function cellOf(column, row) {
   const value = column.value(row);
   if (column.format === undefined) {
     const title = column.hint?.(row) ?? value ?? "";
-    return element("td", { className: "words", title }, value ?? "");
+    const className = value?.length > LONGEST_UNBROKEN ? "long" : "";
+    return element("td", { className: "words", title }, element("div", { className }, value ?? ""));
   }
   return element("td", {}, value || !column.hidesIfZero ? column.format(value) : "–");
 }
@@ -40,7 +43,7 @@ function makeTable(holder, rows, allColumns, firstOrder, rowsInAll = rows.length
     return falls ? -rising : rising;
   }
 
-  function isWanted(row) {
+  function matches(row) {
     return wanted === "" || columns.some((column) =>
       !column.format && (column.value(row) ?? "").toLowerCase().includes(wanted));
   }
@@ -48,7 +51,7 @@ function makeTable(holder, rows, allColumns, firstOrder, rowsInAll = rows.length
   function fill() {
     heads.forEach((head) => head.removeAttribute("aria-sort"));
     heads[columns.indexOf(order)].setAttribute("aria-sort", falls ? "descending" : "ascending");
-    body.replaceChildren(...rows.filter(isWanted).sort(compare).map((row) =>
+    body.replaceChildren(...rows.filter(matches).sort(compare).map((row) =>
       element("tr", {}, ...columns.map((column) => cellOf(column, row)))));
   }
 

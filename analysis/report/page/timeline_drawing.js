@@ -3,12 +3,27 @@
 const AXIS_HEIGHT = 22;
 const ACTIVITIES_PER_LANE = 4;
 const MOST_ARROWS_DRAWN = 1500;
+const RANGE_HEIGHT = 14;
+const FADED = 0.2; // what a search does not find
 
 const xOf = (view, ns) =>
   view.gutter + ((ns - view.from) / (view.to - view.from)) * (view.width - view.gutter);
 const momentAt = (view, x) =>
   view.from + ((x - view.gutter) / (view.width - view.gutter)) * (view.to - view.from);
-const topOf = (view, lane) => lane.row * view.rowHeight - view.scroll;
+const isInView = (view, span) => span.end >= view.from && span.start <= view.to;
+const edgeOf = (view, ns) => clamp(xOf(view, ns), view.gutter, view.width);
+
+// A row has a strip for each level of its ranges, and its calls below them.
+const levelsShown = (view, lane) => (view.showsRanges ? lane.levels : 0);
+const topOf = (view, lane) => lane.top - view.scroll;
+const callsTopOf = (view, lane) => lane.bottom - view.rowHeight - view.scroll;
+const laneAt = (view, y) => view.rows.find((lane) => y + view.scroll < lane.bottom);
+
+function bandOf(view, lane, level) {
+  const gap = view.rowHeight >= 16 ? 3 : 1;
+  return level === undefined ? [callsTopOf(view, lane) + gap, view.rowHeight - 2 * gap]
+    : [topOf(view, lane) + level * RANGE_HEIGHT + 1, RANGE_HEIGHT - 1];
+}
 
 // The activities of a bin, each with its share of the bin's time.
 function sharesOf(timeline, lane, bin) {
@@ -104,27 +119,28 @@ function drawCaption(pen, text, colour, left, right, top, height) {
   pen.restore();
 }
 
-function drawLane(pen, view, timeline, lane, colours) {
-  const gap = view.rowHeight >= 16 ? 3 : 1;
-  const top = topOf(view, lane) + gap;
-  const height = view.rowHeight - 2 * gap;
-  const isInView = (span) => span.end >= view.from && span.start <= view.to;
-  const edge = (ns) => clamp(xOf(view, ns), view.gutter, view.width);
-  const rangeHeight = lane.ranges.length > 0 ? Math.floor(height * 0.4) : 0;
-  for (const range of lane.ranges.filter(isInView)) {
-    const [left, right] = [edge(range.start), edge(range.end)];
+function drawRanges(pen, view, lane, colours) {
+  for (const range of lane.ranges.filter((one) => isInView(view, one))) {
+    const [left, right] = [edgeOf(view, range.start), edgeOf(view, range.end)];
+    const [top, height] = bandOf(view, lane, range.level);
+    pen.globalAlpha = isWanted(view, range) ? 1 : FADED;
     pen.fillStyle = colours.range;
-    pen.fillRect(left, top, Math.max(right - left - 1, 0.5), rangeHeight);
-    drawCaption(pen, range.label, colours.text, left, right, top, rangeHeight);
+    pen.fillRect(left, top, Math.max(right - left - 1, 0.5), height);
+    drawCaption(pen, range.label, colours.text, left, right, top, height);
   }
-  const [callTop, callHeight] = [top + rangeHeight, height - rangeHeight];
-  const coverage = new Coverage(view);
+}
+
+function drawSpans(pen, view, timeline, lane, colours) {
+  const [top, height] = bandOf(view, lane);
+  const [found, others] = [new Coverage(view), new Coverage(view)];
   const wide = [];
   if (lane.bins !== undefined) {
-    coverBins(coverage, view, timeline, lane);
+    coverBins(view.wanted === "" ? found : others, view, timeline, lane);
   }
-  for (const span of lane.spans.filter(isInView)) {
-    const [left, waited, right] = [span.start, span.start + span.wait, span.end].map(edge);
+  for (const span of lane.spans.filter((one) => isInView(view, one))) {
+    const [left, waited, right] =
+      [span.start, span.start + span.wait, span.end].map((ns) => edgeOf(view, ns));
+    const coverage = isWanted(view, span) ? found : others;
     if (right - left >= 3) {
       wide.push({ span, left, waited, right });
     } else {
@@ -132,19 +148,58 @@ function drawLane(pen, view, timeline, lane, colours) {
       coverage.add(span.activity, waited, Math.max(right, waited + 0.001));
     }
   }
-  coverage.draw(pen, colours, callTop, callHeight, lane.bins === undefined ? callHeight / 3 : 1);
+  for (const coverage of [others, found]) {
+    pen.globalAlpha = coverage === found ? 1 : FADED;
+    coverage.draw(pen, colours, top, height, lane.bins === undefined ? height / 3 : 1);
+  }
   for (const { span, left, waited, right } of wide) {
-    pen.fillStyle = colours[span.activity];
-    pen.fillRect(left, callTop, right - left - 0.5, callHeight);
+    const waitedTo = Math.min(waited, right - 0.5);
+    pen.globalAlpha = isWanted(view, span) ? 1 : FADED;
     pen.fillStyle = colours.waiting;
-    pen.fillRect(left, callTop, Math.min(waited, right - 0.5) - left, callHeight);
-    drawCaption(pen, span.label, "#fff", left, right, callTop, callHeight);
+    pen.fillRect(left, top, waitedTo - left, height);
+    pen.fillStyle = colours[span.activity];
+    pen.fillRect(waitedTo, top, right - 0.5 - waitedTo, height);
+    drawCaption(pen, span.label, "#fff", left, right, top, height);
+  }
+  pen.globalAlpha = 1;
+}
+
+// It runs under the calls. Its changes of row are left out where they would hide everything.
+function drawCriticalPath(pen, view, allLegs, colours) {
+  const legs = allLegs.filter((leg) => isInView(view, leg));
+  const yOf = (leg) => leg.lane.bottom - view.scroll - 3;
+  pen.fillStyle = colours["critical path"];
+  legs.forEach((leg, i) => {
+    const [left, right] = [edgeOf(view, leg.start), edgeOf(view, leg.end)];
+    pen.fillRect(left, yOf(leg), right - left, 3);
+    if (legs.length <= 100 && legs[i + 1]?.start === leg.end) {
+      pen.fillRect(right - 0.5, yOf(leg) + 1.5, 1, yOf(legs[i + 1]) - yOf(leg));
+    }
+  });
+}
+
+// A frame, and a flag with the name if the span is too narrow to show it.
+function drawMark(pen, view, span, colour, colours) {
+  if (span === null || !isInView(view, span) || !view.rows.includes(span.lane)) {
+    return;
+  }
+  const [top, height] = bandOf(view, span.lane, span.level);
+  const [left, right] = [edgeOf(view, span.start), edgeOf(view, span.end)];
+  pen.strokeStyle = pen.fillStyle = colour;
+  pen.lineWidth = 2;
+  pen.strokeRect(left - 1, top, right - left + 2, height);
+  const width = pen.measureText(span.label).width + 12;
+  if (right - left < width || height < 12) {
+    const x = right + width < view.width ? right + 2 : Math.max(left - 2 - width, view.gutter);
+    const y = clamp(top + height / 2 - 7, 0, view.height - 14);
+    pen.fillRect(x, y, width, 14);
+    drawCaption(pen, span.label, colours.card, x, x + Math.max(width, 40), y, 14);
   }
 }
 
 // Arrows end near the edges of rows, clear of the captions.
 const edgeFacing = (view, lane, other) =>
-  topOf(view, lane) + view.rowHeight * (other.row >= lane.row ? 0.8 : 0.2);
+  callsTopOf(view, lane) + view.rowHeight * (other.top >= lane.top ? 0.8 : 0.2);
 
 // Returns the lines that it drew, for the pointer to find, and how many arrows were in view.
 function drawArrows(pen, view, arrows, colours) {
@@ -178,19 +233,20 @@ function drawArrows(pen, view, arrows, colours) {
   return { lines, inView: inView.length };
 }
 
-function drawTimeline(view, timeline, arrows) {
-  const names = [...timeline.activities, "waiting", "arrow", "text", "quiet", "stripe", "line"];
+function drawTimeline(view, timeline, arrows, legs) {
+  const names = [...timeline.activities, "waiting", "arrow", "text", "quiet", "stripe", "line",
+    "card", "critical path", "culprit"];
   const colours = Object.fromEntries(names.map((name) => [name, colourOf(name)]));
   const pen = freshPen(byId("lanes"), view.width, view.height);
-  const rows = view.rows.slice(Math.floor(view.scroll / view.rowHeight),
-    Math.ceil((view.scroll + view.height) / view.rowHeight));
+  const rows = view.rows.filter((lane) =>
+    lane.bottom > view.scroll && lane.top < view.scroll + view.height);
   drawAxis(view, colours);
   pen.font = `${Math.min(11, view.rowHeight - 1)}px system-ui, sans-serif`;
   for (const lane of rows) {
-    const top = topOf(view, lane);
+    const top = callsTopOf(view, lane);
     if (lane.rank % 2 === 0) {
       pen.fillStyle = colours.stripe;
-      pen.fillRect(0, top, view.width, view.rowHeight);
+      pen.fillRect(0, topOf(view, lane), view.width, lane.bottom - lane.top);
     }
     pen.fillStyle = lane.isStream ? colours.quiet : colours.text;
     pen.fillText(lane.title, lane.isStream ? 14 : 4, top + view.rowHeight / 2, view.gutter - 20);
@@ -202,6 +258,16 @@ function drawTimeline(view, timeline, arrows) {
   for (const ns of ticksOf(view).moments) {
     pen.fillRect(Math.round(xOf(view, ns)), 0, 1, view.height);
   }
-  rows.forEach((lane) => drawLane(pen, view, timeline, lane, colours));
-  return drawArrows(pen, view, arrows, colours);
+  pen.font = "11px system-ui, sans-serif";
+  for (const lane of rows) {
+    if (view.showsRanges) {
+      drawRanges(pen, view, lane, colours);
+    }
+    drawSpans(pen, view, timeline, lane, colours);
+  }
+  drawCriticalPath(pen, view, legs, colours);
+  const drawn = drawArrows(pen, view, arrows, colours);
+  drawMark(pen, view, view.culprit, colours.culprit, colours);
+  drawMark(pen, view, view.selected, colours.text, colours);
+  return drawn;
 }

@@ -1,6 +1,7 @@
 /* The life of one MPI call, and the booking of its time. */
 #include "analysis/report/callers.h"
 #include "analysis/report/cuda_failures.h"
+#include "analysis/report/devices.h"
 #include "analysis/report/replay/state.h"
 
 #include <stdlib.h>
@@ -55,6 +56,7 @@ static const struct origin *origin_of(struct replay *replay, const struct track 
         origin->stack = callers_find_stack(
             replay->report, site,
             map_get(&replay->definitions->calling_contexts, (uint64_t)context_id));
+        replay->report->has_callers |= origin->stack != NULL;
     }
     return origin;
 }
@@ -63,7 +65,7 @@ bool call_note_cuda_failure(struct replay *replay, const struct track *track,
                             const struct event *event, const struct region_facts *region)
 {
     int64_t error = event_attribute(event, ATTRIBUTE_CUDA_ERROR, ABSENT);
-    if (error != ABSENT) {
+    if (error != ABSENT && track_is_selected(replay, track)) {
         int64_t context_id = event_attribute(event, ATTRIBUTE_CALL_SITE, ABSENT);
         cuda_failures_add(replay->report, site_of(replay, region->name, context_id, ""),
                           definitions_string(replay->definitions, (uint64_t)error),
@@ -85,9 +87,10 @@ static struct call_id add_to_history(struct replay *replay, const struct track *
 {
     uint32_t thread = (uint32_t)track->location->index;
     if (!track->has_calls) {
-        history_begin_thread(&replay->history, thread, track->lane.rank, track->first_time);
+        history_begin_thread(replay->history, thread, track->lane.rank, track->lane.number,
+                             track->first_time);
     }
-    return track->call == NULL ? history_begin_call(&replay->history, thread, share, replay->now)
+    return track->call == NULL ? history_begin_call(replay->history, thread, share, replay->now)
                                : NO_CALL;
 }
 
@@ -113,11 +116,19 @@ void call_begin(struct replay *replay, struct track *track, const struct event *
         .id = add_to_history(replay, track, share),
         .traits = &region->traits,
         .references = 1,
+        .is_in_phase = track->phase_depth > 0,
         .order = ++replay->postings.last_order,
         .comm_id = region->traits.activity == ACTIVITY_COLLECTIVE
                        ? event_attribute(event, ATTRIBUTE_COMMUNICATOR, ABSENT)
                        : ABSENT,
     };
+    if (call->comm_id != ABSENT && replay->has_other_nodes) {
+        call->leaves_node =
+            comm_spans_nodes(replay, map_get(&replay->definitions->comms, (uint64_t)call->comm_id));
+    }
+    if (track->call == NULL) {
+        share->costs.time_before += track->selected_time - track->selected_at_call_end;
+    }
     if (region->traits.may_await_message) {
         call->prelude = track->prelude;
     } else {
@@ -128,7 +139,7 @@ void call_begin(struct replay *replay, struct track *track, const struct event *
     track->has_calls = true;
     replay->recent_frees += region->traits.frees_request;
     struct open_call open = {call, track->frames.count, track->movements.count,
-                             .clocks_at_entry = gpu_read_clocks(replay, track->lane.rank)};
+                             .clocks_at_entry = gpu_read_clocks(replay, track->lane.rank, 1)};
     need_memory(ARRAY_PUSH(&track->open_calls, open));
     if (region->traits.is_file_access) {
         traffic_add(replay, track, ROLE_FILE, (uint64_t)event_attribute(event, ATTRIBUTE_BYTES, 0),
@@ -143,41 +154,61 @@ uint64_t call_time_inside_mpi(const struct call *call, uint64_t stretch)
     return busy == length ? stretch : (uint64_t)((unsigned __int128)stretch * busy / length);
 }
 
+uint64_t call_selected_part(const struct replay *replay, const struct call *call, uint64_t time)
+{
+    uint64_t length = call->span.end - call->span.start;
+    uint64_t selected =
+        selected_between(replay, call->is_in_phase, call->span.start, call->span.end);
+    return selected == length ? time : (uint64_t)((unsigned __int128)time * selected / length);
+}
+
+uint64_t call_time_on_gpu(const struct replay *replay, const struct call *call)
+{
+    return (call->is_through_host || call->is_on_gpu) && !call->leaves_node
+               ? time_on_gpu(replay->report, call->share->rank, call->moved)
+               : UINT64_MAX;
+}
+
 /* `during` leaves out the inner calls. */
-static void book_gpu_time(struct call *call, const struct gpu *gpu, const struct gpu_clocks *during)
+static void book_gpu_time(const struct replay *replay, struct call *call,
+                          const struct gpu_clocks *during)
 {
     const struct span *span = &call->span;
+    const struct gpu *gpu = &replay->gpus[call->share->rank];
+    uint64_t time = call_selected_part(replay, call, span->busy);
     struct costs *costs = &call->share->costs;
     if (call->is_staged) {
-        costs->staged_time += span->busy;
+        costs->staged_time += time;
         for (enum copy_kind kind = 0; kind < COPY_KIND_COUNT; kind++) {
-            costs->copy_time[kind] += call_time_inside_mpi(call, during->copying[kind]);
+            uint64_t copying = call_time_inside_mpi(call, during->copying[kind]);
+            costs->copy_time[kind] += call_selected_part(replay, call, copying);
+            call->host_copy_time += kind != COPY_ON_DEVICE ? copying : 0;
             call->copying.time += during->copying[kind];
         }
         call->copying.last_end = gpu->last_copy_end;
     }
-    costs->host_staged_time += path_is_through_host(span->path) ? span->busy : 0;
-    costs->pageable_time += span->path == PATH_PAGEABLE ? span->busy : 0;
+    costs->host_staged_time += path_is_through_host(span->path) ? time : 0;
+    costs->pageable_time += span->path == PATH_PAGEABLE ? time : 0;
     if (gpu->is_observed) {
-        costs->gpu_idle_time +=
-            call_time_inside_mpi(call, excess(call_own_length(call), during->working));
+        uint64_t idle = call_time_inside_mpi(call, excess(call_own_length(call), during->working));
+        costs->gpu_idle_time += call_selected_part(replay, call, idle);
     }
 }
 
-static void book_time(const struct call *call, const struct event *event)
+static void book_time(struct call *call, const struct event *event, uint64_t time)
 {
-    const struct span *span = &call->span;
     struct costs *costs = &call->share->costs;
     costs->calls++;
-    costs->time += span->busy;
-    costs->longest += excess(span->busy, costs->longest);
+    costs->time += time;
+    costs->longest += excess(time, costs->longest);
     if (call->stack != NULL) {
         call->stack->calls++;
-        call->stack->time += span->busy;
+        call->stack->time += time;
     }
     if (event == NULL || event_attribute(event, ATTRIBUTE_UNFINISHED, false)) {
         costs->unfinished_calls++;
-        costs->unfinished_time += span->busy;
+        costs->unfinished_time += time;
+        call->is_unfinished = true;
     }
     if (event != NULL && event_attribute(event, ATTRIBUTE_UNFINISHED_GPU_WORK, ABSENT) != ABSENT) {
         costs->unsynchronised_calls++;
@@ -208,12 +239,16 @@ static void end_in_history(struct replay *replay, const struct call *call,
                            const struct gpu_clocks *during)
 {
     const struct span *span = &call->span;
-    struct past_call past = {.start = span->end - span->busy - call->inner.time, .end = span->end};
+    history_end_call(replay->history, call->id, span->site,
+                     span->end - span->busy - call->inner.time, span->end);
     if (call->is_staged) {
-        past.download = call_time_inside_mpi(call, during->copying[COPY_DOWNLOAD]);
-        past.upload = call_time_inside_mpi(call, during->copying[COPY_UPLOAD]);
+        history_add_staging(
+            replay->history, call->id,
+            (struct past_staging){call_time_inside_mpi(call, during->copying[COPY_DOWNLOAD]),
+                                  call_time_inside_mpi(call, during->copying[COPY_UPLOAD]),
+                                  call->is_through_host ? call_time_on_gpu(replay, call)
+                                                        : UINT64_MAX});
     }
-    history_end_call(&replay->history, call->id, span->site, &past);
 }
 
 /* What a call has booked, none of the calls around it books again. */
@@ -222,7 +257,7 @@ static void return_to_outer_call(struct track *track, const struct span *ended,
 {
     track->call = NULL;
     if (track->open_calls.count == 0) {
-        track->last_call_end = ended->end;
+        track->selected_at_call_end = track->selected_time;
         return;
     }
     struct open_call *outer = &track->open_calls.items[track->open_calls.count - 1];
@@ -253,18 +288,23 @@ void call_end(struct replay *replay, struct track *track, const struct event *ev
     }
     call->is_staged |= path_is_staged(span->path);
     traffic_book(replay, track, open.first_movement);
-    uint64_t previous_end = track->open_calls.count == 0 ? track->last_call_end : span->start;
-    call->share->costs.time_before += span->end - previous_end - span->busy - call->inner.time;
+    uint64_t time = call_selected_part(replay, call, span->busy);
+    call->share->costs.time_before +=
+        call_selected_part(replay, call, call_own_length(call) - span->busy);
     struct gpu_clocks during =
-        clocks_since(gpu_read_clocks(replay, track->lane.rank), &open.clocks_at_entry);
+        clocks_since(gpu_read_clocks(replay, track->lane.rank, -1), &open.clocks_at_entry);
     if (call->traits->is_setup) {
-        replay->report->ranks[track->lane.rank].setup_time += span->busy;
+        replay->report->ranks[track->lane.rank].setup_time += time;
+        track->totals.in_setup += time;
     } else {
         struct gpu_clocks own = clocks_since(during, &open.inner_clocks);
-        track->totals.calls++;
-        track->totals.in_mpi += span->busy;
-        book_time(call, event);
-        book_gpu_time(call, &replay->gpus[track->lane.rank], &own);
+        book_gpu_time(replay, call, &own);
+        if (call->is_in_phase &&
+            selection_meets(&replay->report->selection, span->start, span->end)) {
+            track->totals.calls++;
+            track->totals.in_mpi += time;
+            book_time(call, event, time);
+        }
     }
     if (track->open_calls.count == 0) {
         end_in_history(replay, call, &during);
@@ -294,7 +334,9 @@ void call_release(struct replay *replay, struct call *call)
     while (call != NULL && --call->references == 0) {
         struct call *prelude = call->prelude;
         wait_book(replay, call);
+        call->span.path = call->booked_path != PATH_NONE ? call->booked_path : call->span.path;
         views_add_span(replay->views, &call->span);
+        blocks_free(call->blocks);
         free(call);
         call = prelude;
     }

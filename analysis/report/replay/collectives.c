@@ -18,6 +18,7 @@ struct member {
     struct call *completion;
     uint64_t clock_error;
     bool is_root;
+    struct blocks *blocks; /* for its neighbours, or null */
 };
 
 /* One collective operation. */
@@ -37,8 +38,16 @@ static uint64_t next_turn(struct replay *replay, enum series series, uint64_t ob
     return (*turns)++;
 }
 
+static struct blocks *take_blocks(struct blocks **holder)
+{
+    struct blocks *blocks = *holder;
+    *holder = NULL;
+    return blocks;
+}
+
 void collective_start(struct replay *replay, const struct track *track, struct request *request)
 {
+    request->blocks = track->call != NULL ? take_blocks(&track->call->blocks) : NULL;
     if (track->call != NULL && track->call->comm_id != ABSENT) {
         request->has_turn = true;
         request->turn =
@@ -90,7 +99,7 @@ static const struct call *last_to_arrive_by(const struct meeting *meeting, uint6
     return low > 0 ? meeting->members.items[low - 1].start : NULL;
 }
 
-/* NO_CALL if its members need only their neighbours, whom the trace does not name. */
+/* NO_CALL if its members need only their neighbours, whom a trace of 0.1.0 does not name. */
 static struct call_id add_to_history(struct replay *replay, const struct meeting *meeting)
 {
     const struct member *last = &meeting->members.items[meeting->members.count - 1];
@@ -101,11 +110,41 @@ static struct call_id add_to_history(struct replay *replay, const struct meeting
                                          .comm_id = meeting->comm_id,
                                          .synchronises = last->start == last->completion &&
                                                          needs_everyone(meeting->operation, false)};
-    struct call_id id = history_add_collective(&replay->history, collective);
+    struct call_id id = history_add_collective(replay->history, collective);
     for (size_t i = 0; i < meeting->members.count; i++) {
-        history_add_member(&replay->history, meeting->members.items[i].start->id);
+        history_add_member(replay->history, meeting->members.items[i].start->id);
     }
     return id;
+}
+
+static uint64_t latest_arrival_for(const struct replay *replay, const struct member *member,
+                                   uint64_t other_error)
+{
+    uint64_t left = member->completion->has_ended ? member->completion->span.end : replay->now;
+    return left + clock_slack(replay, member->clock_error, other_error);
+}
+
+static void blame_late_neighbours(struct replay *replay, const struct meeting *meeting)
+{
+    struct map by_rank = {0};
+    for (size_t i = 0; i < meeting->members.count; i++) {
+        struct member *member = &meeting->members.items[i];
+        need_memory(map_put(&by_rank, (uint64_t)member->start->share->rank, member));
+    }
+    for (size_t i = 0; i < meeting->members.count; i++) {
+        const struct member *source = &meeting->members.items[i];
+        for (size_t k = 0; source->blocks != NULL && k < source->blocks->list.count; k++) {
+            const struct member *member =
+                map_get(&by_rank, (uint64_t)source->blocks->list.items[k].peer);
+            if (member != NULL && member != source && member->completion != NULL &&
+                source->start->span.start <=
+                    latest_arrival_for(replay, member, source->clock_error)) {
+                wait_blame(member->completion, meeting->kind, source->start, source->start);
+                history_add_dependency(replay->history, member->completion->id, source->start->id);
+            }
+        }
+    }
+    map_clear(&by_rank);
 }
 
 /* Nobody waited for a member that came after they had left. Where they must have, the clocks get
@@ -129,15 +168,15 @@ static void blame_late_members(struct replay *replay, struct meeting *meeting)
             continue;
         }
         uint64_t left = waiter->has_ended ? waiter->span.end : replay->now;
-        uint64_t latest = left + clock_slack(replay, member->clock_error, worst_error);
+        uint64_t latest = latest_arrival_for(replay, member, worst_error);
         const struct call *culprit;
         if (spreads_from_root(meeting->operation) && !member->is_root) {
             culprit = root != NULL && root->span.start <= latest ? root : NULL;
-            history_add_dependency(&replay->history, waiter->id, call_id_of(culprit));
+            history_add_dependency(replay->history, waiter->id, call_id_of(culprit));
         } else {
             bool needs_all = needs_everyone(meeting->operation, member->is_root);
             culprit = last_to_arrive_by(meeting, needs_all ? latest : left);
-            history_add_dependency(&replay->history, waiter->id,
+            history_add_dependency(replay->history, waiter->id,
                                    needs_all && culprit == last ? all : NO_CALL);
         }
         if (culprit != NULL && culprit != member->start) {
@@ -148,12 +187,15 @@ static void blame_late_members(struct replay *replay, struct meeting *meeting)
 
 static void close_meeting(struct replay *replay, struct meeting *meeting)
 {
-    if (!meeting->is_confused && meeting->members.count > 0) {
+    if (!meeting->is_confused && meeting->operation == COLLECTIVE_OP_NEIGHBOURHOOD) {
+        blame_late_neighbours(replay, meeting);
+    } else if (!meeting->is_confused && meeting->members.count > 0) {
         blame_late_members(replay, meeting);
     }
     for (size_t i = 0; i < meeting->members.count; i++) {
         call_release(replay, meeting->members.items[i].start);
         call_release(replay, meeting->members.items[i].completion);
+        blocks_free(meeting->members.items[i].blocks);
     }
     replay->waiting_members -= meeting->arrivals;
     free(meeting->members.items);
@@ -208,7 +250,7 @@ static const struct comm *comm_of(const struct replay *replay, const struct even
 }
 
 void collective_end(struct replay *replay, struct track *track, const struct event *event,
-                    const struct request *request)
+                    struct request *request)
 {
     const struct comm *comm = comm_of(replay, event);
     enum series series = series_of(event, request);
@@ -217,10 +259,19 @@ void collective_end(struct replay *replay, struct track *track, const struct eve
         (series != SERIES_WINDOW && event->operation == OTF2_COLLECTIVE_OP_DESTROY_HANDLE)) {
         return;
     }
+    struct blocks **blocks = request != NULL ? &request->blocks
+                             : start != NULL ? &start->blocks
+                                             : NULL;
     if (series != SERIES_WINDOW && event->operation != OTF2_COLLECTIVE_OP_CREATE_HANDLE) {
         traffic_add(replay, track, ROLE_COLLECTIVE, event->bytes, start);
-        volume_add(&report_comm(replay->report, comm)->collectives,
-                   (struct volume){1, event->bytes});
+        blocks_book(replay, track, event, comm, start, blocks != NULL ? *blocks : NULL);
+        if (track_is_selected(replay, track)) {
+            volume_add(&report_comm(replay->report, comm)->collectives,
+                       (struct volume){1, event->bytes});
+        }
+        if (track->call != NULL) {
+            track->call->leaves_node |= comm_spans_nodes(replay, comm);
+        }
     }
     if (comm_is_self(comm) || (start != NULL && start->traits->is_among_subgroup)) {
         return;
@@ -231,8 +282,10 @@ void collective_end(struct replay *replay, struct track *track, const struct eve
     const struct process *own = track->location->process;
     bool is_root =
         event->peer == OTF2_COLLECTIVE_ROOT_SELF || comm_peer(comm, own, event->peer) == own;
+    bool keeps_blocks = start != NULL && event->operation == COLLECTIVE_OP_NEIGHBOURHOOD;
     join(replay, key_of(series, event->object, turn, 0), comm, event,
-         (struct member){start, track->call, track->clock_error, is_root});
+         (struct member){start, track->call, track->clock_error, is_root,
+                         keeps_blocks ? take_blocks(blocks) : NULL});
 }
 
 void collectives_forget(struct replay *replay)

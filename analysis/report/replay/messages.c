@@ -47,7 +47,7 @@ static void blame_receiver(struct replay *replay, const struct message_end *send
         call_ran_until(send->completion, receive->span.start)) {
         bool may_be_eager = send->is_small && mode == SEND_STANDARD;
         wait_blame_receiver(send->completion, receive, send->time, may_be_eager);
-        history_add_dependency(&replay->history, send->completion->id,
+        history_add_dependency(replay->history, send->completion->id,
                                may_be_eager ? NO_CALL : receive->id);
     }
 }
@@ -57,7 +57,7 @@ static void blame_sender(struct replay *replay, const struct call *send,
                          const struct message_end *receive)
 {
     wait_blame(receive->completion, WAIT_LATE_SENDER, send, send);
-    history_add_dependency(&replay->history, call_id_of(receive->completion), send->id);
+    history_add_dependency(replay->history, call_id_of(receive->completion), send->id);
     struct call *prelude = receive->start != NULL ? receive->start->prelude : NULL;
     if (call_ran_until(prelude, send->span.start) && prelude->traits->is_probe) {
         wait_blame(prelude, WAIT_LATE_SENDER, send, send);
@@ -138,12 +138,7 @@ void message_send(struct replay *replay, struct track *track, const struct event
     struct channel *channel =
         channel_open(&replay->channels, comm, event->location->process, receiver, event->tag);
     struct call *call = track->call;
-    struct volume volume = {1, event->bytes};
-    traffic_add(replay, track, ROLE_SENT, event->bytes, call);
-    volume_add(&report_comm(replay->report, channel->comm)->messages, volume);
-    report_add_flow(replay->report,
-                    (struct flow){call != NULL ? call->span.kind : MEMORY_NONE, track->lane.rank,
-                                  rank_of(channel->receiver), volume});
+    traffic_add_transfer(replay, track, ROLE_SENT, event, comm, receiver);
     struct message_end *send = new_end(replay, track, call, request == NULL ? call : NULL);
     send->is_small = event->bytes < EAGER_BYTES;
     if (request != NULL) {
@@ -202,6 +197,9 @@ void message_receive(struct replay *replay, struct track *track, const struct ev
     keep_memory_bounded(replay);
     struct call *start = request != NULL ? request->start : track->call;
     traffic_add(replay, track, ROLE_RECEIVED, event->bytes, start);
+    if (track->call != NULL) {
+        track->call->leaves_node |= peer_is_off_node(replay, track, sender);
+    }
     /* Another tool may give the size of the buffer. */
     bool inexact = replay->report->is_foreign || event_attribute(event, ATTRIBUTE_INEXACT, false);
     struct arrival arrival = {

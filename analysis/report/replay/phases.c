@@ -6,13 +6,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The ranges of one name on one thread. One inside another of that name is part of the outer one.
- */
+/* The ranges of one name on one thread. One inside another such is part of the outer one. */
 struct phase_share {
     struct phase *phase;
     int rank;
     unsigned depth;
-    uint64_t start;
+    bool is_selected; /* at its start */
+    uint64_t start;   /* on the clock of the thread's selected time */
     struct thread_totals at_start;
     uint64_t time;
     uint64_t in_mpi;
@@ -29,7 +29,8 @@ struct phase_share *phase_enter(struct replay *replay, const struct track *track
         share->rank = track->lane.rank;
     }
     if (share->depth++ == 0) {
-        share->start = replay->now;
+        share->start = track->selected_time;
+        share->is_selected = track_is_selected(replay, track);
         share->at_start = track->totals;
     }
     return share;
@@ -41,15 +42,23 @@ void phase_leave(const struct track *track, struct phase_share *share)
         return;
     }
     struct phase *phase = share->phase;
-    uint64_t time = track->last_time - share->start;
+    uint64_t time = track->selected_time - share->start;
     uint64_t in_mpi = track->totals.in_mpi - share->at_start.in_mpi;
-    phase->count++;
+    phase->count += share->is_selected || time > 0;
     phase->time += time;
     phase->longest = larger(phase->longest, time);
     phase->calls += track->totals.calls - share->at_start.calls;
     phase->in_mpi += in_mpi;
     share->time += time;
     share->in_mpi += in_mpi;
+}
+
+void phase_select(struct replay *replay, struct track *track, bool enters)
+{
+    unsigned *threads = &replay->gpus[track->lane.rank].threads_in_phase;
+    replay->report->has_phase = true;
+    track->phase_depth += enters ? 1 : -1U;
+    *threads += enters ? 1 : -1U;
 }
 
 /* A rank counts with its thread that is longest in the phase. */

@@ -16,7 +16,7 @@ static enum activity activity_on_stream(const char *name)
     return call_traits_of(name).is_queued ? ACTIVITY_RANGE : ACTIVITY_KERNEL;
 }
 
-static const struct region_facts *facts_of(struct replay *replay, uint32_t id)
+static struct region_facts *facts_of(struct replay *replay, uint32_t id)
 {
     struct region_facts *facts = map_ensure(&replay->regions, id, sizeof *facts);
     if (facts->name == NULL) {
@@ -24,6 +24,12 @@ static const struct region_facts *facts_of(struct replay *replay, uint32_t id)
         facts->name = region != NULL ? region->is.name : "";
         facts->traits = call_traits_of(region != NULL && region->is_mpi_call ? facts->name : "");
         facts->on_stream = activity_on_stream(facts->name);
+        facts->is_whole_run = region != NULL && !replay->report->is_foreign &&
+                              region->role == OTF2_REGION_ROLE_ARTIFICIAL &&
+                              region->paradigm == OTF2_PARADIGM_USER;
+        facts->is_cuda_call = region != NULL && region->paradigm == OTF2_PARADIGM_CUDA;
+        const char *phase = replay->report->selection.phase;
+        facts->is_selected_phase = phase != NULL && strcmp(phase, facts->name) == 0;
     }
     return facts;
 }
@@ -38,13 +44,24 @@ static bool begins_call(const struct replay *replay, const struct track *track,
 
 void region_enter(struct replay *replay, struct track *track, const struct event *event)
 {
-    struct frame frame = {event->object, facts_of(replay, event->object), replay->now, 0, NULL};
+    struct frame frame = {event->object, facts_of(replay, event->object), .start = replay->now};
+    if (frame.region->is_whole_run) {
+        return;
+    }
     if (track->lane.is_stream) {
         frame.bytes = (uint64_t)event_attribute(event, ATTRIBUTE_BYTES, 0);
         gpu_work_begin(replay, track, &frame);
     } else if (begins_call(replay, track, frame.region)) {
         call_begin(replay, track, event, frame.region);
-    } else if (!call_note_cuda_failure(replay, track, event, frame.region) && track->call == NULL) {
+    } else if (call_note_cuda_failure(replay, track, event, frame.region) || track->call != NULL) {
+        /* Neither is a phase. */
+    } else if (frame.region->is_cuda_call) {
+        frame.waits_for_gpu = true;
+        gpu_wait_begin(replay, track);
+    } else {
+        if (frame.region->is_selected_phase) {
+            phase_select(replay, track, true);
+        }
         frame.phase = phase_enter(replay, track, frame.region->name);
     }
     need_memory(ARRAY_PUSH(&track->frames, frame));
@@ -63,6 +80,12 @@ static void leave_innermost(struct replay *replay, struct track *track, const st
         gpu_work_end(replay, track, frame);
     }
     phase_leave(track, frame->phase);
+    if (frame->phase != NULL && frame->region->is_selected_phase) {
+        phase_select(replay, track, false);
+    }
+    if (frame->waits_for_gpu) {
+        gpu_wait_end(replay, track);
+    }
     views_add_span(replay->views,
                    &(struct span){.lane = &track->lane,
                                   .start = frame->start,

@@ -15,10 +15,10 @@ static void advance(struct replay *replay, struct track *track, uint64_t tick)
     replay->now += excess(nanoseconds_of(replay, excess(tick, replay->first_tick)), replay->now);
     if (!track->has_begun) {
         track->has_begun = true;
-        track->first_time = track->last_call_end = replay->now;
+        track->first_time = track->last_time = replay->now;
         track->clock_error = nanoseconds_of(replay, (uint64_t)track->location->clock_error);
     }
-    track->last_time = replay->now;
+    track_move_to_now(replay, track);
 }
 
 static void take_mpi_event(struct replay *replay, struct track *track, const struct event *event)
@@ -44,6 +44,9 @@ static void take_mpi_event(struct replay *replay, struct track *track, const str
     case EVENT_COLLECTIVE_END:
     case EVENT_WINDOW_COLLECTIVE_END:
         collective_end(replay, track, event, NULL);
+        break;
+    case EVENT_BLOCK:
+        block_add(track, event);
         break;
     case EVENT_LOCK_REQUESTED:
     case EVENT_LOCK_ACQUIRED:
@@ -77,19 +80,22 @@ static void take_event(void *data, const struct event *event)
     }
 }
 
-bool replay_trace(struct report *report, const struct views *views)
+bool replay_trace(struct report *report, const struct views *views, struct history *history)
 {
     const struct definitions *definitions = &report->archive.definitions;
     struct replay replay = {
         .report = report,
         .definitions = definitions,
         .views = views,
+        .history = history,
         .most_in_flight = MOST_IN_FLIGHT + (size_t)report->rank_count * MOST_IN_FLIGHT_PER_RANK,
         .has_all_partners = !report->is_foreign && archive_is_whole(&report->archive),
         .tracks = new_zeroed(definitions->location_list.count, sizeof *replay.tracks),
         .gpus = new_zeroed((size_t)report->rank_count, sizeof *replay.gpus),
     };
-    history_open(&replay.history, report, definitions->location_list.count);
+    history_open(history, report, definitions->location_list.count);
+    nodes_find(&replay);
+    gpus_find(&replay);
     tracks_make(&replay);
     bool was_read = events_read(&report->archive, take_event, &replay, &report->events);
     report->duration += excess(replay.now, report->duration);
@@ -100,14 +106,15 @@ bool replay_trace(struct report *report, const struct views *views)
     collectives_forget(&replay);
     locks_forget(&replay);
     phases_finish(&replay);
+    blocks_finish(&replay);
     if (was_read) {
-        history_analyse(&replay.history);
+        history_analyse(history);
     }
-    history_free(&replay.history);
     map_free_all(&replay.series, NULL);
     map_free_all(&replay.regions, NULL);
     map_free_all(&replay.origins, NULL);
     free(replay.tracks);
-    free(replay.gpus);
+    map_free_all(&replay.spanning_comms, NULL);
+    gpus_free(&replay);
     return was_read;
 }

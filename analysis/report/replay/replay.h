@@ -2,9 +2,10 @@
 #ifndef ANALYSIS_REPORT_REPLAY_REPLAY_H
 #define ANALYSIS_REPORT_REPLAY_REPLAY_H
 
+#include "analysis/report/history/history.h"
 #include "analysis/report/views.h"
 
 /* False after one line with the cause. */
-bool replay_trace(struct report *report, const struct views *views);
+bool replay_trace(struct report *report, const struct views *views, struct history *history);
 
 #endif

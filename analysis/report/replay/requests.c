@@ -8,6 +8,7 @@ static void empty(struct replay *replay, struct request *request)
     posting_close(replay, request->posting);
     call_release(replay, request->start);
     message_end_release(replay, request->send);
+    blocks_free(request->blocks);
     *request = (struct request){0};
 }
 
@@ -45,6 +46,9 @@ void request_end(struct replay *replay, struct track *track, const struct event 
     free(found);
     if (track->call != NULL && request.start != NULL) {
         track->call->is_staged |= request.start->is_staged;
+        track->call->leaves_node |= request.start->leaves_node;
+        track->call->is_through_host |= request.start->is_through_host;
+        track->call->is_on_gpu |= request.start->is_on_gpu;
     }
     if (event->type == EVENT_RECEIVE_ENDED) {
         message_receive(replay, track, event, &request, waiter_for(&request, track->call));

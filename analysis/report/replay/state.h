@@ -27,10 +27,15 @@ struct gpu_clocks {
 struct gpu {
     struct gpu_clocks clocks;
     uint64_t since;
+    uint64_t communicating; /* the time with a thread in MPI, or a copy of the layer's */
     uint64_t last_copy_end;
     unsigned copies[COPY_KIND_COUNT];
     unsigned works;
-    bool is_observed; /* the trace has the program's own work */
+    unsigned calls; /* that are open */
+    unsigned threads_in_phase;
+    ARRAY_OF(struct kernel *) running;
+    struct track *waiter; /* a thread in a CUDA call that waits */
+    bool is_observed;     /* the trace has the program's own work */
 };
 
 /* A call could not go on before `until`, when the culprit's call did what it needed. */
@@ -47,16 +52,33 @@ struct call_part {
     uint64_t last_end;
 };
 
+struct block {
+    int64_t peer; /* a rank of the communicator, and once the collective has ended, of the job */
+    uint64_t bytes;
+};
+
+/* What a collective gives each peer, where the trace tells that. */
+struct blocks {
+    ARRAY_OF(struct block) list;
+};
+
 /* One MPI call. Why it waited may come to light after it has ended, so it is counted by reference,
  * and its wait is booked when the last reference goes. */
 struct call {
     struct span span;
+    uint64_t moved;        /* the bytes whose records lie in it */
+    enum path booked_path; /* of its own bytes, which may be known only when they complete */
     struct share *share;
     struct stack_use *stack; /* or null */
     struct call_id id;       /* NO_CALL if it is inside another */
     const struct call_traits *traits;
     unsigned references;
     bool has_ended;
+    bool is_in_phase;
+    bool is_unfinished;
+    bool is_through_host; /* GPU data that it moved or completed */
+    bool is_on_gpu;       /* likewise */
+    bool leaves_node;     /* or goes to a file */
     bool is_staged;
     bool moves_much; /* it completes a collective, or a message too large to be eager */
     int64_t comm_id;
@@ -66,7 +88,9 @@ struct call {
     struct cause eager_receiver; /* the latest that a send may not have needed */
     struct call_part inner;      /* the calls that callbacks made inside it */
     struct call_part copying;
-    struct call *prelude; /* the probe or the run of polls that led up to it */
+    uint64_t host_copy_time;
+    struct blocks *blocks; /* or null */
+    struct call *prelude;  /* the probe or the run of polls that led up to it */
 };
 
 /* Bytes whose path is known only when their call ends. */
@@ -74,20 +98,25 @@ struct movement {
     enum role role;
     uint64_t bytes;
     struct call *origin; /* which names the buffer */
+    bool is_selected;
 };
 
 struct frame {
     uint32_t region_id;
-    const struct region_facts *region;
+    struct region_facts *region;
     uint64_t start;
     uint64_t bytes;
     struct phase_share *phase; /* of a range on a thread, or null */
+    uint64_t communicating;    /* of work on a stream: its rank's clock at the start */
+    bool is_selected;          /* likewise */
+    bool waits_for_gpu;
 };
 
-/* A thread's calls so far, without setup. */
+/* A thread's selected calls so far. */
 struct thread_totals {
     uint64_t calls;
-    uint64_t in_mpi;
+    uint64_t in_mpi; /* these two are without setup */
+    uint64_t in_setup;
 };
 
 /* What a track keeps of a call until it ends. */
@@ -108,7 +137,12 @@ struct track {
     bool has_calls;
     uint64_t first_time;
     uint64_t last_time;
-    uint64_t last_call_end;
+    uint64_t selected_time; /* so far */
+    uint64_t selected_at_call_end;
+    unsigned phase_depth;  /* of the selected phase; 1 if there is none */
+    struct device *device; /* of a stream */
+    unsigned gpu_wait_depth;
+    uint64_t selected_at_gpu_wait;
     struct thread_totals totals;
     ARRAY_OF(struct frame) frames;
     ARRAY_OF(struct open_call) open_calls;
@@ -123,6 +157,10 @@ struct region_facts {
     const char *name;
     struct call_traits traits;
     enum activity on_stream;
+    bool is_whole_run;
+    bool is_cuda_call;
+    bool is_selected_phase;
+    struct kernel *kernel; /* once it has run on a stream of the program */
 };
 
 struct request {
@@ -131,6 +169,7 @@ struct request {
     struct message_end *send;
     uint64_t channel; /* of the send */
     uint64_t bytes;
+    struct blocks *blocks;
     bool has_turn; /* a collective, whose place among those of its communicator is known */
     uint64_t turn;
 };
@@ -175,10 +214,12 @@ struct replay {
     uint64_t now;
     struct track *tracks; /* for each location; the rank is NO_RANK if it is not replayed */
     struct gpu *gpus;     /* for each rank */
-    struct map regions, origins, requests, channels, series, meetings, windows, phases;
-    struct history history; /* its threads are the tracks */
+    struct map regions, origins, requests, channels, series, meetings, windows, phases, spreads,
+        devices, spanning_comms;
+    struct history *history; /* its threads are the tracks */
     struct postings postings;
     size_t most_in_flight;
+    bool has_other_nodes;  /* or was told to treat every peer as on one */
     bool has_all_partners; /* so that only freed requests can pile up */
     size_t recent_frees;
     size_t waiting_ends;
@@ -194,9 +235,22 @@ static inline bool must_forget(struct replay *replay, size_t count)
     return must;
 }
 
+static inline uint64_t selected_between(const struct replay *replay, bool is_in_phase,
+                                        uint64_t start, uint64_t end)
+{
+    return is_in_phase ? selection_overlap(&replay->report->selection, start, end) : 0;
+}
+
+static inline bool track_is_selected(const struct replay *replay, const struct track *track)
+{
+    return track->phase_depth > 0 &&
+           selection_meets(&replay->report->selection, replay->now, replay->now);
+}
+
 /* tracks.c */
 void tracks_make(struct replay *replay);
 void tracks_finish(struct replay *replay);
+void track_move_to_now(struct replay *replay, struct track *track);
 uint64_t nanoseconds_of(const struct replay *replay, uint64_t ticks);
 int rank_of(const struct process *process);
 /* By how much two clocks with these errors may disagree. */
@@ -219,6 +273,11 @@ struct call *call_hold(struct call *call);
 void call_release(struct replay *replay, struct call *call);
 /* The part of a stretch of the call that is in MPI, which in a run of polls is not all. */
 uint64_t call_time_inside_mpi(const struct call *call, uint64_t stretch);
+
+/* The part of some time of an ended call that counts, as the selection may cut the call. */
+uint64_t call_selected_part(const struct replay *replay, const struct call *call, uint64_t time);
+/* The time that it would take at most without staging; UINT64_MAX if only the copies would go. */
+uint64_t call_time_on_gpu(const struct replay *replay, const struct call *call);
 
 static inline struct call_id call_id_of(const struct call *call)
 {
@@ -246,18 +305,43 @@ void wait_book(struct replay *replay, struct call *call);
 /* phases.c */
 struct phase_share *phase_enter(struct replay *replay, const struct track *track, const char *name);
 void phase_leave(const struct track *track, struct phase_share *share); /* takes null */
+void phase_select(struct replay *replay, struct track *track, bool enters);
 void phases_finish(struct replay *replay);
 
 /* traffic.c */
 void traffic_add(struct replay *replay, struct track *track, enum role role, uint64_t bytes,
                  struct call *origin);
+/* A send or a one-sided access. */
+void traffic_add_transfer(struct replay *replay, struct track *track, enum role role,
+                          const struct event *event, const struct comm *comm,
+                          const struct process *peer);
 void traffic_book(struct replay *replay, struct track *track, size_t first_movement);
 void traffic_add_access(struct replay *replay, struct track *track, const struct event *event);
 
+/* blocks.c */
+void block_add(struct track *track, const struct event *event);
+void blocks_free(struct blocks *blocks); /* takes null */
+/* Puts the rank's part of a collective into the matrix and the sizes. `blocks` may be null. */
+void blocks_book(struct replay *replay, const struct track *track, const struct event *event,
+                 const struct comm *comm, const struct call *start, struct blocks *blocks);
+void blocks_finish(struct replay *replay);
+
+/* nodes.c */
+void nodes_find(struct replay *replay);
+bool peer_is_off_node(const struct replay *replay, const struct track *track,
+                      const struct process *peer);
+bool comm_spans_nodes(struct replay *replay, const struct comm *comm);
+
 /* gpu.c */
-void gpu_work_begin(struct replay *replay, const struct track *track, const struct frame *frame);
+void gpus_find(struct replay *replay);
+void gpus_free(struct replay *replay);
+struct device *gpu_device_of(struct replay *replay, const struct track *stream);
+void gpu_work_begin(struct replay *replay, const struct track *track, struct frame *frame);
+void gpu_wait_begin(struct replay *replay, struct track *track);
+void gpu_wait_end(struct replay *replay, struct track *track);
 void gpu_work_end(struct replay *replay, const struct track *track, const struct frame *frame);
-struct gpu_clocks gpu_read_clocks(struct replay *replay, int rank);
+/* At the start (1) or the end (-1) of a call. */
+struct gpu_clocks gpu_read_clocks(struct replay *replay, int rank, int change_of_calls);
 
 /* requests.c */
 void request_start(struct replay *replay, struct track *track, const struct event *event);
@@ -288,7 +372,7 @@ void postings_free(struct postings *postings); /* once all are closed */
 /* collectives.c */
 void collective_start(struct replay *replay, const struct track *track, struct request *request);
 void collective_end(struct replay *replay, struct track *track, const struct event *event,
-                    const struct request *request);
+                    struct request *request);
 void collectives_forget(struct replay *replay);
 
 /* locks.c */

@@ -65,7 +65,10 @@ void tracks_make(struct replay *replay)
             continue;
         }
         need_memory(ARRAY_PUSH(&shown, track));
+        track->phase_depth = replay->report->selection.phase == NULL;
+        track->device = track->lane.is_stream ? gpu_device_of(replay, track) : NULL;
         if (track->lane.is_stream && !track->is_staging) {
+            track->device->is_observed = true;
             replay->gpus[track->lane.rank].is_observed = true;
             replay->report->has_gpu_activity = true;
         }
@@ -78,13 +81,26 @@ void tracks_make(struct replay *replay)
     free(shown.items);
 }
 
+void track_move_to_now(struct replay *replay, struct track *track)
+{
+    const struct selection *selection = &replay->report->selection;
+    uint64_t passed =
+        selected_between(replay, track->phase_depth > 0, track->last_time, replay->now);
+    if (passed > 0 && !selection_is_all(selection) && !track->lane.is_stream) {
+        uint64_t start = larger(track->last_time, selection->from);
+        history_select(replay->history, (uint32_t)track->location->index, start, start + passed);
+    }
+    track->selected_time += passed;
+    track->last_time = replay->now;
+}
+
 void tracks_finish(struct replay *replay)
 {
     struct report *report = replay->report;
     for (size_t i = 0; i < replay->definitions->location_list.count; i++) {
         struct track *track = &replay->tracks[i];
         if (track->call != NULL) {
-            track->last_time = replay->now;
+            track_move_to_now(replay, track);
         }
         regions_leave_all(replay, track);
         call_release(replay, track->prelude);
@@ -93,12 +109,15 @@ void tracks_finish(struct replay *replay)
         free(track->open_calls.items);
         free(track->movements.items);
         if (track->has_calls) {
-            history_end_thread(&replay->history, (uint32_t)i, track->last_time);
+            history_end_thread(replay->history, (uint32_t)i, track->last_time);
             struct rank *rank = &report->ranks[track->lane.rank];
             if (rank->active_time == 0 || track->first_time < rank->first_time) {
                 rank->first_time = track->first_time;
             }
-            rank->active_time += track->last_time - track->first_time;
+            rank->active_time += track->selected_time;
+            history_total_selection(replay->history, (uint32_t)i,
+                                    excess(track->selected_time, track->totals.in_setup),
+                                    track->totals.in_mpi);
         }
     }
     for (int i = 0; i < report->rank_count; i++) {

@@ -14,8 +14,19 @@ static void book(struct report *report, struct movement movement, struct call *c
             path = current->span.path;
         }
         current->is_staged |= path_is_staged(path);
+        current->is_through_host |= path_is_through_host(path);
+        current->is_on_gpu |= path_is_staged(path) && !path_is_through_host(path);
+        current->leaves_node |= movement.role == ROLE_FILE;
         current->moves_much |= movement.bytes >= EAGER_BYTES || movement.role == ROLE_COLLECTIVE;
-        current->span.bytes += movement.bytes;
+        current->moved += movement.bytes;
+        current->span.completed += origin != current ? movement.bytes : 0;
+    }
+    if (origin != NULL) {
+        origin->span.bytes += movement.bytes;
+        origin->booked_path = path;
+    }
+    if (!movement.is_selected) {
+        return;
     }
     if (origin != NULL) {
         origin->share->costs.bytes += movement.bytes;
@@ -26,11 +37,30 @@ static void book(struct report *report, struct movement movement, struct call *c
 void traffic_add(struct replay *replay, struct track *track, enum role role, uint64_t bytes,
                  struct call *origin)
 {
+    struct movement movement = {role, bytes, origin, track_is_selected(replay, track)};
     if (track->call == NULL) {
-        book(replay->report, (struct movement){role, bytes, origin}, NULL);
+        book(replay->report, movement, NULL);
     } else {
-        struct movement movement = {role, bytes, call_hold(origin)};
+        call_hold(origin);
         need_memory(ARRAY_PUSH(&track->movements, movement));
+    }
+}
+
+void traffic_add_transfer(struct replay *replay, struct track *track, enum role role,
+                          const struct event *event, const struct comm *comm,
+                          const struct process *peer)
+{
+    struct call *call = track->call;
+    traffic_add(replay, track, role, event->bytes, call);
+    if (call != NULL) {
+        call->leaves_node |= peer_is_off_node(replay, track, peer);
+    }
+    if (track_is_selected(replay, track)) {
+        int ends[] = {track->lane.rank, rank_of(peer)};
+        struct flow flow = {call != NULL ? call->span.kind : MEMORY_NONE, ends[event->is_get],
+                            ends[!event->is_get], .volume = {1, event->bytes}};
+        volume_add(&report_comm(replay->report, comm)->messages, flow.volume);
+        report_add_flow(replay->report, flow);
     }
 }
 
@@ -47,16 +77,8 @@ void traffic_add_access(struct replay *replay, struct track *track, const struct
 {
     /* Score-P writes the host's side of a GPU copy as an access too. */
     const struct window *window = map_get(&replay->definitions->windows, event->object);
-    if (window == NULL || window->comm->groups[0]->paradigm != OTF2_PARADIGM_MPI) {
-        return;
+    if (window != NULL && window->comm->groups[0]->paradigm == OTF2_PARADIGM_MPI) {
+        traffic_add_transfer(replay, track, ROLE_ONE_SIDED, event, window->comm,
+                             comm_peer(window->comm, track->location->process, event->peer));
     }
-    int origin = track->lane.rank;
-    int target = rank_of(comm_peer(window->comm, track->location->process, event->peer));
-    struct volume volume = {1, event->bytes};
-    traffic_add(replay, track, ROLE_ONE_SIDED, event->bytes, track->call);
-    volume_add(&report_comm(replay->report, window->comm)->messages, volume);
-    report_add_flow(replay->report,
-                    (struct flow){track->call != NULL ? track->call->span.kind : MEMORY_NONE,
-                                  event->is_get ? target : origin, event->is_get ? origin : target,
-                                  volume});
 }

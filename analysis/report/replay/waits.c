@@ -1,4 +1,5 @@
-/* Whom a call waited for, and how long. */
+/* Whom a call waited for and how long, and what the rest of its time went on. */
+#include "analysis/report/devices.h"
 #include "analysis/report/replay/state.h"
 #include "common/smaller.h"
 
@@ -58,25 +59,78 @@ static uint64_t wait_for_receiver(const struct call *call, struct cause receiver
                   copying > other_wait ? copying : other_wait);
 }
 
-static void book(struct replay *replay, struct call *call, struct cause cause, uint64_t length)
+static struct mark mark_of(const struct call *call)
 {
-    uint64_t wait = call_time_inside_mpi(call, length);
-    if (wait == 0) {
-        return;
+    const struct span *span = &call->span;
+    return (struct mark){span->site, span->lane->number, span->lane->rank, span->start, span->end};
+}
+
+/* The call itself may be gone. */
+static struct mark mark_of_culprit(const struct replay *replay, struct cause cause)
+{
+    if (cause.source.thread == NO_INDEX) {
+        return (struct mark){0};
+    }
+    const struct lane *lane = &replay->tracks[cause.source.thread].lane;
+    uint64_t end = replay->history->room > 0 ? history_call(replay->history, cause.source)->end : 0;
+    return (struct mark){cause.culprit->site, lane->number, lane->rank, cause.until,
+                         larger(end, cause.until)};
+}
+
+/* Returns the part that counts. It begins so long after the call's start. */
+static uint64_t book(struct replay *replay, struct call *call, struct cause cause, uint64_t offset,
+                     uint64_t length)
+{
+    uint64_t whole = call_time_inside_mpi(call, length);
+    if (whole == 0) {
+        return 0;
     }
     struct span *span = &call->span;
-    if (wait > span->wait) {
+    if (whole > span->wait) {
         span->wait_kind = cause.kind;
         span->culprit_rank = cause.culprit->rank;
     }
-    span->wait += wait;
+    span->wait += whole;
+    history_add_wait(replay->history, call->id, cause.source, whole);
+    uint64_t start = span->start + offset;
+    uint64_t wait = call_time_inside_mpi(
+        call, selected_between(replay, call->is_in_phase, start, start + length));
+    if (wait == 0) {
+        return 0;
+    }
     if (call->stack != NULL) {
         call->stack->waiting += wait;
     }
-    history_add_wait(&replay->history, call->id, cause.source, wait);
     call->share->costs.waits[cause.kind] += wait;
     report_add_blame(replay->report, call->share->site,
                      (struct blame){cause.kind, cause.culprit->rank, cause.culprit->site, wait});
+    struct instance *worst = &call->share->site->worst_wait[cause.kind];
+    if (wait > worst->lost) {
+        *worst = (struct instance){wait, mark_of(call), mark_of_culprit(replay, cause)};
+    }
+    return wait;
+}
+
+static void book_the_rest(struct replay *replay, const struct call *call, uint64_t waiting)
+{
+    struct costs *costs = &call->share->costs;
+    uint64_t rest = excess(call_selected_part(replay, call, call->span.busy), waiting);
+    struct instance *worst = &call->share->site->worst_rest;
+    if (rest > worst->lost) {
+        *worst = (struct instance){rest, .call = mark_of(call)};
+    }
+    if (!call->is_staged || call->is_unfinished) {
+        return;
+    }
+    uint64_t on_gpu = call_time_on_gpu(replay, call);
+    if (on_gpu == UINT64_MAX) {
+        costs->staging_loss +=
+            smaller(rest, call_selected_part(replay, call, call->host_copy_time));
+    } else if (call->is_through_host) {
+        costs->staging_loss += excess(rest, on_gpu);
+    } else if (device_is_used_in_turn(replay->report->ranks[call->share->rank].device)) {
+        costs->sharing_loss += excess(rest, time_under_mps(call->moved));
+    }
 }
 
 void wait_book(struct replay *replay, struct call *call)
@@ -85,11 +139,12 @@ void wait_book(struct replay *replay, struct call *call)
         return;
     }
     uint64_t first = own_time_until(call, call->needed.until);
-    book(replay, call, call->needed, first);
+    uint64_t waiting = book(replay, call, call->needed, 0, first);
     /* A send that may have been eager is blamed only where nothing else explains the time. */
     struct cause receiver = call->receiver;
     if (!call->moves_much && wait_for_receiver(call, call->eager_receiver, first) > first) {
         keep_later(&receiver, call->eager_receiver);
     }
-    book(replay, call, receiver, wait_for_receiver(call, receiver, first));
+    waiting += book(replay, call, receiver, first, wait_for_receiver(call, receiver, first));
+    book_the_rest(replay, call, waiting);
 }

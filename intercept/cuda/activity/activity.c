@@ -93,10 +93,10 @@ static void give_way_to_profiler(void)
 /* Its place is beside the layer. `mpiferry run` has already preloaded it. */
 static void connect_hooks(void)
 {
-    static const struct hooks hooks = {.driver_starts = notice_driver,
-                                       .profiler_arrives = give_way_to_profiler,
-                                       .push_range = trace_range_push,
-                                       .pop_range = trace_range_pop};
+    static struct hooks hooks = {.driver_starts = notice_driver,
+                                 .profiler_arrives = give_way_to_profiler,
+                                 .push_range = trace_range_push,
+                                 .pop_range = trace_range_pop};
     __typeof__(mpiferry_hooks_connect) *connect = dlsym(RTLD_DEFAULT, HOOKS_CONNECT);
     Dl_info layer;
     if (!connect && dladdr(&state, &layer)) {
@@ -109,8 +109,9 @@ static void connect_hooks(void)
     }
     (void)dlerror();
     if (connect) {
-        connect(&hooks, !driver_is_loaded());
-    } else {
+        hooks.wants_ranges = settings.nvtx;
+        connect(&hooks, settings.gpu_activity && !driver_is_loaded());
+    } else if (settings.gpu_activity) {
         log_warning("cannot load " HOOKS_LIBRARY
                     " from the layer's folder, so the trace lacks NVTX "
                     "ranges, and GPU activity from before the first MPI call with a buffer");
@@ -125,6 +126,8 @@ void activity_start(void)
         connect_hooks();
         gpu_before_classifying(notice_driver);
         notice_driver();
+    } else if (settings.nvtx && trace_wants_gpu_times()) {
+        connect_hooks();
     }
 }
 

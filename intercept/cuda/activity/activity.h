@@ -1,4 +1,4 @@
-/* The program's own GPU work, failed CUDA calls and NVTX ranges, for `--gpu-activity on`. */
+/* The program's NVTX ranges, and for `--gpu-activity on` its own GPU work and CUDA calls. */
 #ifndef INTERCEPT_CUDA_ACTIVITY_ACTIVITY_H
 #define INTERCEPT_CUDA_ACTIVITY_ACTIVITY_H
 

@@ -4,6 +4,8 @@
 #include "intercept/cuda/activity/identities.h"
 #include "intercept/cuda/activity/pending.h"
 #include "intercept/cuda/activity/queueing.h"
+#include "trace/gpu_recorder.h"
+#include "trace/recorder.h"
 
 #include <errno.h>
 #include <string.h>
@@ -12,6 +14,7 @@ static CUpti_SubscriberHandle subscriber;
 
 /* The runtime calls the driver, and a failure is the outermost call's. */
 static THREAD_LOCAL unsigned nesting;
+static THREAD_LOCAL uint64_t waiting_since; /* 0 unless that call waits for the GPU */
 
 /* By name, which also covers versions of a function that are newer than our headers. */
 static bool is_a(const CUpti_CallbackData *call, const char *stem)
@@ -24,8 +27,17 @@ static CUresult result_of(const CUpti_CallbackData *call)
     return *(const CUresult *)call->functionReturnValue;
 }
 
+static bool waits_for_gpu(const char *function)
+{
+    return strstr(function, "Synchronize") ||
+           (strstr(function, "Memcpy") && !strstr(function, "Async") && !strstr(function, "Graph"));
+}
+
 static void before_call(const CUpti_CallbackData *call)
 {
+    if (nesting++ == 0) {
+        waiting_since = waits_for_gpu(call->functionName) ? trace_clock() : 0;
+    }
     if (is_a(call, "cuStreamDestroy") || is_a(call, "cudaStreamDestroy")) {
         pending_forget_stream(*(const CUstream *)call->functionParams);
     } else if (is_a(call, "cuStreamBeginCapture")) {
@@ -76,6 +88,10 @@ static void after_programs_call(CUpti_CallbackDomain domain, CUpti_CallbackId fu
     if (domain == CUPTI_CB_DOMAIN_DRIVER_API) {
         after_driver_call(function, call);
     }
+    if (nesting == 0 && waiting_since != 0) {
+        trace_gpu_wait(name_of_call(call->functionName).text, waiting_since);
+        waiting_since = 0;
+    }
     if (nesting == 0) {
         failures_report(domain, call);
     }
@@ -96,7 +112,6 @@ static void on_call(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId 
             after_layers_call(call);
         }
     } else if (call->callbackSite == CUPTI_API_ENTER) {
-        nesting++;
         before_call(call);
     } else {
         after_programs_call(domain, function, call);

@@ -41,6 +41,13 @@ static const char *runtime_error_name(int number)
     return NULL;
 }
 
+struct call_name name_of_call(const char *function)
+{
+    struct call_name name;
+    snprintf(name.text, sizeof name.text, "%.*s", (int)strcspn(function, "_"), function);
+    return name;
+}
+
 static void record(CUpti_CallbackDomain domain, const char *function, int status)
 {
     const char *error = NULL;
@@ -53,9 +60,7 @@ static void record(CUpti_CallbackDomain domain, const char *function, int status
     }
     char number[32];
     snprintf(number, sizeof number, "error %d", status);
-    char name[96]; /* as the program spells it: without _v2 or _ptsz */
-    snprintf(name, sizeof name, "%.*s", (int)strcspn(function, "_"), function);
-    trace_cuda_failure(name, error ? error : number);
+    trace_cuda_failure(name_of_call(function).text, error ? error : number);
 }
 
 void failures_report(CUpti_CallbackDomain domain, const CUpti_CallbackData *call)

@@ -113,6 +113,10 @@ def test_work_stands_around_the_message_on_every_rank(job):
         [exchange] = named(seen, "MPI_Sendrecv")
         assert fill.start < fill.end < exchange.start + CLOCK_ERROR
         assert exchange.end < check.start + CLOCK_ERROR
+        waits = [v for v in seen if v.name.endswith("Synchronize") and "thread" in v.location]
+        assert any(
+            fill.end < wait.end + CLOCK_ERROR and wait.end < exchange.start for wait in waits
+        )
         assert fill.location == named(seen, "memset")[0].location != check.location
         assert len({v.context for v in seen if v.is_staging or v.is_programs_work}) == 1
 
@@ -150,10 +154,12 @@ def test_every_launch_shows_under_its_demangled_name(any_job):
     assert programs_work(result.trace) == [("void demo::idle<int>(probe)", None)] * 1000
 
 
-def test_nothing_is_added_unless_asked_for(any_job):
-    result = any_job.run("activity", ranks=1)
-    seen = visits(result.trace)
-    assert all(visit.is_staging or visit.name.startswith("MPI_") for visit in seen)
+@pytest.mark.parametrize("nvtx", ["", "off"])
+def test_only_ranges_are_added_unless_asked_for(any_job, nvtx):
+    env = {"MPIFERRY_NVTX": nvtx} if nvtx else {}
+    seen = visits(any_job.run("activity", ranks=1, env=env).trace)
+    added = {v.name for v in seen if not v.is_staging and not v.name.startswith("MPI_")}
+    assert added == (set() if nvtx else {"step <1> %s", "wide é€😀", "registered"})
     assert not any("unfinished_gpu_work" in visit.attributes for visit in seen)
 
 

@@ -140,9 +140,9 @@ SCENE(repeats)
 static void broadcast(uint32_t comm, int32_t root, uint64_t sent, uint64_t received)
 {
     enter(BCAST);
-    trace_collective_begin();
-    trace_collective_end(
-        &(struct trace_collective){OTF2_COLLECTIVE_OP_BCAST, comm, root, sent, received});
+    trace_collective_begin(&(struct trace_collective){0});
+    trace_collective_end(&(struct trace_collective){OTF2_COLLECTIVE_OP_BCAST, comm, root, sent,
+                                                    .received = received});
     trace_leave(PATH_DIRECT);
 }
 
@@ -174,11 +174,11 @@ SCENE(communicators)
     broadcast(bridge, root, peers.rank == 2 ? 4 : 0, side == 1 ? 4 : 0);
 
     enter(IALLREDUCE);
-    uint64_t request = trace_collective_started();
+    uint64_t request = trace_collective_started(&(struct trace_collective){0});
     trace_leave(PATH_DIRECT);
     enter(WAIT);
     trace_collective_ended(request, &(struct trace_collective){OTF2_COLLECTIVE_OP_ALLREDUCE, world,
-                                                               TRACE_NOBODY, 16, 16});
+                                                               TRACE_NOBODY, 16, .received = 16});
     trace_leave(PATH_NONE);
 
     /* From rank 0 to rank 3. */

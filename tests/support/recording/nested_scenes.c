@@ -6,7 +6,7 @@
 
 static void end_collective(OTF2_CollectiveOp operation)
 {
-    trace_collective_end(&(struct trace_collective){operation, world, TRACE_NOBODY, 0, 0});
+    trace_collective_end(&(struct trace_collective){operation, world, .root = TRACE_NOBODY});
 }
 
 static void poll_in_vain(int count)
@@ -22,10 +22,10 @@ SCENE(nested)
 {
     poll_in_vain(2);
     enter(COMM_FREE);
-    trace_collective_begin();
+    trace_collective_begin(&(struct trace_collective){0});
     trace_unfinished_work(1);
     enter(BARRIER);
-    trace_collective_begin();
+    trace_collective_begin(&(struct trace_collective){0});
     send_to(peers.rank, 1, 8);
     usleep(20000);
     receive_from(peers.rank, 1, 8);
@@ -62,7 +62,7 @@ SCENE(abandoned)
 {
     for (int calls = 0; calls < 2; calls++) {
         enter(BCAST);
-        trace_collective_begin();
+        trace_collective_begin(&(struct trace_collective){0});
         poll_in_vain(calls);
         trace_abandon();
     }
@@ -77,7 +77,7 @@ SCENE(deep)
 {
     for (long i = 0; i < number_argument(0); i++) {
         enter(COMM_FREE);
-        trace_collective_begin();
+        trace_collective_begin(&(struct trace_collective){0});
     }
     for (long i = 0; i < number_argument(1); i++) {
         end_collective(OTF2_COLLECTIVE_OP_DESTROY_HANDLE);
@@ -89,7 +89,7 @@ SCENE(deep)
 SCENE(hangs_in_callback)
 {
     enter(COMM_FREE);
-    trace_collective_begin();
+    trace_collective_begin(&(struct trace_collective){0});
     barrier();
     if (number_argument(0) != 0) {
         enter(RECV);

@@ -1,5 +1,7 @@
 #include "intercept/cuda/activity/hooks/hooks.h"
 
+#include "common/version.h"
+
 #include <dlfcn.h>
 #include <stdlib.h>
 
@@ -14,15 +16,12 @@ static void offer_through(const char *variable)
     }
 }
 
-/* NVTX looks only once, perhaps before MPI starts. */
-__attribute__((constructor)) static void offer_to_nvtx(void)
-{
-    offer_through("NVTX_INJECTION64_PATH");
-}
-
 void mpiferry_hooks_connect(const struct hooks *hooks, bool awaits_driver)
 {
     connected_hooks = hooks;
+    if (hooks->wants_ranges) {
+        offer_through(NVTX_TOOL_VARIABLE);
+    }
     if (awaits_driver) {
         offer_through("CUDA_INJECTION64_PATH");
     }

@@ -1,5 +1,5 @@
 /* A small library of its own holds the names by which CUDA, NVTX and other profilers reach the
- * layer. It is loaded only for `--gpu-activity on`, so other runs export none of them. */
+ * layer. It is preloaded only for `--gpu-activity on`, so other runs export none of them. */
 #ifndef INTERCEPT_CUDA_ACTIVITY_HOOKS_HOOKS_H
 #define INTERCEPT_CUDA_ACTIVITY_HOOKS_HOOKS_H
 
@@ -11,6 +11,7 @@
 struct hooks {
     void (*driver_starts)(void);    /* inside cuInit */
     void (*profiler_arrives)(void); /* before someone else subscribes to CUPTI */
+    bool wants_ranges;
     void (*push_range)(const char *name);
     void (*pop_range)(void);
 };

@@ -33,7 +33,7 @@ static const char *to_utf8(const wchar_t *wide, char text[LONGEST_WIDE_NAME])
 
 static int push(const char *name)
 {
-    if (connected_hooks) {
+    if (connected_hooks && connected_hooks->wants_ranges) {
         connected_hooks->push_range(name);
     }
     return NVTX_NO_PUSH_POP_TRACKING;
@@ -61,7 +61,7 @@ static int push_described(const nvtxEventAttributes_t *range)
 
 static int pop(void)
 {
-    if (connected_hooks) {
+    if (connected_hooks && connected_hooks->wants_ranges) {
         connected_hooks->pop_range();
     }
     return NVTX_NO_PUSH_POP_TRACKING;

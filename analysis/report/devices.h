@@ -1,0 +1,17 @@
+/* The job's GPUs, and the ranks that use them. */
+#ifndef ANALYSIS_REPORT_DEVICES_H
+#define ANALYSIS_REPORT_DEVICES_H
+
+#include "analysis/report/report.h"
+
+/* `description` is a UUID, and perhaps a word on MPS. Telling a pair again changes nothing. */
+struct device *devices_add(struct report *report, int rank, const char *description);
+
+/* For a GPU that the trace does not identify, and so takes to be the rank's own. */
+struct device *devices_add_unnamed(struct report *report, int rank);
+
+/* The least time in which that rank could exchange so many bytes with another on its node. */
+uint64_t time_on_gpu(const struct report *report, int rank, uint64_t bytes);
+uint64_t time_under_mps(uint64_t bytes);
+
+#endif

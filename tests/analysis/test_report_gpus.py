@@ -1,0 +1,93 @@
+"""Kernels, the GPUs' efficiencies, and what staging and a shared GPU cost, on made-up times."""
+
+import pytest
+from report_scene import Paradigm, Scene, finding_of, finished, started
+from traces import report_of
+
+US = 1000
+MB = 10**6
+STAGED = {"memory_kind": "device", "path": "pinned"}
+
+
+def scene_on(tmp_path, *gpus, **options):
+    scene = started(Scene(tmp_path / "trace", len(gpus), **options))
+    for rank, gpu in enumerate(gpus):
+        scene.use_gpu(rank, gpu)
+    return scene
+
+
+def staged_message(scene):
+    """10 MB take 400 us down, 200 us in the MPI and 300 us up."""
+    scene.send(0, 1, 100 * US, 700 * US, 10, 10 * MB, **STAGED)
+    scene.call(scene.stream(0, "staging stream 1"), "copy to host", 100 * US, 500 * US)
+    scene.receive(1, 0, 100 * US, 1000 * US, 11, 10 * MB, **STAGED)
+    scene.call(scene.stream(1, "staging stream 1"), "copy to device", 700 * US, 1000 * US)
+    return finished(scene, 700 * US, 1000 * US)
+
+
+@pytest.mark.parametrize(
+    ("gpus", "nodes", "transfer"),
+    [
+        (["GPU-1 mps", "GPU-1 mps"], 1, 18 + 10),
+        (["GPU-1 no-mps", "GPU-1 no-mps"], 1, 18 + 10 + 135),
+        (["GPU-1 no-mps", "GPU-2 no-mps"], 1, 18 + 100),
+        (["GPU-1 no-mps", "GPU-2 no-mps"], 2, 200),
+    ],
+)
+def test_no_staging_takes_the_path_that_the_ranks_would_have(
+    build, tmp_path, gpus, nodes, transfer
+):
+    report = report_of(build, staged_message(scene_on(tmp_path, *gpus, nodes=nodes)))
+    assert report["what_if"]["no_staging_ns"] == (100 + transfer) * US
+    assert report["what_if"]["ideal_network_ns"] == 100 * US
+    top = report["findings"][0]
+    assert (top["kind"], top["gain_ns"]) == ("staging", (900 - transfer) * US)
+    assert top["advice"].startswith("Keep the data on the GPU") == (nodes == 1)
+
+
+@pytest.mark.parametrize("mps", ["mps", "no-mps"])
+def test_ranks_that_take_turns_on_a_gpu_are_told_of_mps(build, tmp_path, mps):
+    scene = scene_on(tmp_path, f"GPU-1 {mps}", f"GPU-1 {mps}")
+    scene.send(0, 1, 0, 200 * US, 10, MB, memory_kind="device", path="mapped")
+    scene.receive(1, 0, 0, 200 * US, 11, MB, memory_kind="device", path="mapped")
+    report = report_of(build, finished(scene, 200 * US, 200 * US))
+    (gpu,) = report["gpus"]
+    assert (gpu["uuid"], gpu["mps"], gpu["ranks"]) == ("GPU-1", mps == "mps", [0, 1])
+    if mps == "mps":
+        assert "shared_gpu" not in [finding["kind"] for finding in report["findings"]]
+    else:
+        assert finding_of(report, "shared_gpu")["lost_ns"] == 2 * (200 - 19) * US
+        assert report["findings"][0]["advice"].startswith("Start MPS")
+
+
+def test_kernels_their_overlap_and_their_part_of_the_critical_path(build, tmp_path):
+    scene = scene_on(tmp_path, "GPU-1", "GPU-2")
+    first, second, other = (
+        scene.stream(*s) for s in [(0, "stream 1"), (0, "stream 2"), (1, "stream 1")]
+    )
+    scene.call(first, "flux", 100, 700)
+    scene.call(first, "copy to host", 700, 800)
+    scene.call(second, "halo", 200, 400)
+    scene.call(other, "flux", 0, 300)
+    scene.call(0, "cuStreamSynchronize", 150, 800, paradigm=Paradigm.CUDA)
+    scene.collective("Barrier", [(900, 1000), (200, 1000)], 10)
+    report = report_of(build, finished(scene, 1000, 1000))
+    assert [tuple(kernel.values()) for kernel in report["kernels"]] == [
+        ("flux", 2, 900, 600, 100, 550),
+        ("halo", 1, 200, 200, 0, 0),
+    ]
+    assert [(gpu["kernel_ns"], gpu["busy_ns"]) for gpu in report["gpus"]] == [
+        (600, 700),
+        (300, 300),
+    ]
+    assert report["gpu_efficiency"] == pytest.approx(
+        {
+            "offload": (1100 - 650) / 1100,
+            "parallel": 900 / 2000,
+            "load_balance": 900 / 1200,
+            "communication": 600 / 700,
+            "orchestration": 700 / 1000,
+        }
+    )
+    (part,) = (part for part in report["critical_path"] if part["site"]["line"] == 10)
+    assert (part["rank"], part["outside_ns"], part["gpu_ns"]) == (0, 900, 650)

@@ -166,6 +166,7 @@ static bool is_chunk_size(uint64_t size)
 bool archive_open(struct archive *archive, const char *path)
 {
     *archive = (struct archive){0};
+    format_path(archive->path, "%s", path);
     OTF2_Error_RegisterCallback(keep_error, archive);
     char file[PATH_MAX];
     if (!find_anchor(path, file) || !anchor_open(&archive->anchor, file)) {

@@ -6,7 +6,14 @@
 #include "analysis/definitions.h"
 #include "common/gaps.h"
 
+/* Indexes into the list of locations. */
+struct location_range {
+    size_t first;
+    size_t end;
+};
+
 struct archive {
+    char path[PATH_MAX]; /* as it was given */
     struct anchor anchor;
     OTF2_Reader *reader; /* for the anchor and the global definitions */
     ARRAY_OF(OTF2_Reader *) location_readers;

@@ -126,19 +126,21 @@ static bool begin_file(struct event_files *files, struct event_file *file)
            fail(files, file, "its times are those of another run");
 }
 
-bool event_files_open(struct event_files *files, struct archive *archive)
+bool event_files_open(struct event_files *files, struct archive *archive,
+                      struct location_range range)
 {
     const struct definitions *all = &archive->definitions;
     *files = (struct event_files){
         .archive = archive,
-        .list = new_zeroed(all->location_list.count, sizeof *files->list),
+        .list = new_zeroed(range.end - range.first, sizeof *files->list),
+        .count = range.end - range.first,
         .callbacks = event_callbacks_new(),
         .sink = event_sink_for(all),
         .batch_size = archive->event_chunk_size / BATCHES_PER_CHUNK,
         .most_kept_open = most_kept_open(archive->event_chunk_size),
     };
-    for (size_t i = 0; i < all->location_list.count; i++) {
-        files->list[i].location = all->location_list.items[i];
+    for (size_t i = 0; i < files->count; i++) {
+        files->list[i].location = all->location_list.items[range.first + i];
         if (!begin_file(files, &files->list[i])) {
             return false;
         }
@@ -149,7 +151,7 @@ bool event_files_open(struct event_files *files, struct archive *archive)
 /* Files that are still open are closed with the archive. */
 void event_files_close(struct event_files *files)
 {
-    for (size_t i = 0; i < files->archive->definitions.location_list.count; i++) {
+    for (size_t i = 0; i < files->count; i++) {
         free(files->list[i].batch.bytes.items);
     }
     free(files->list);

@@ -16,7 +16,8 @@ struct event_file {
 
 struct event_files {
     struct archive *archive;
-    struct event_file *list; /* for each location */
+    struct event_file *list; /* for each location of the range */
+    size_t count;
     OTF2_EvtReaderCallbacks *callbacks;
     struct event_sink sink;
     size_t batch_size;
@@ -26,7 +27,8 @@ struct event_files {
 };
 
 /* Reads each file's first batch. False after one line with the cause; to be closed either way. */
-bool event_files_open(struct event_files *files, struct archive *archive);
+bool event_files_open(struct event_files *files, struct archive *archive,
+                      struct location_range range);
 void event_files_close(struct event_files *files);
 
 /* For an empty batch, which stays so at the file's end. False after one line with the cause. */

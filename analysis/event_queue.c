@@ -1,13 +1,12 @@
 #include "analysis/event_queue.h"
 
-#include <malloc.h>
-#include <pthread.h>
+#include "analysis/threads.h"
+
 #include <semaphore.h>
 #include <stdlib.h>
 
 #define BLOCK_COUNT 4
 #define EVENTS_PER_BLOCK 2048
-#define STACK_SIZE (512 << 10)
 
 /* The last block is the one that is not full. */
 struct block {
@@ -60,19 +59,6 @@ static void *run_producer(void *argument)
     return NULL;
 }
 
-/* A thread's usual stack and its own heap would take 72 MiB of a limit on addresses. */
-static pthread_t start_producer(struct event_queue *queue)
-{
-    pthread_t thread;
-    pthread_attr_t attributes;
-    mallopt(M_ARENA_MAX, 1);
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_SIZE);
-    need_memory(pthread_create(&thread, &attributes, run_producer, queue) == 0);
-    pthread_attr_destroy(&attributes);
-    return thread;
-}
-
 void event_queue_run(void (*produce)(struct event_queue *queue, void *source), void *source,
                      event_handler *handle, void *data)
 {
@@ -81,7 +67,7 @@ void event_queue_run(void (*produce)(struct event_queue *queue, void *source), v
     queue->source = source;
     sem_init(&queue->empty, 0, BLOCK_COUNT - 1);
     sem_init(&queue->full, 0, 0);
-    pthread_t thread = start_producer(queue);
+    pthread_t thread = threads_start_one(run_producer, queue);
     for (size_t number = 0, count = EVENTS_PER_BLOCK; count == EVENTS_PER_BLOCK; number++) {
         take(&queue->full);
         const struct block *block = &queue->blocks[number % BLOCK_COUNT];

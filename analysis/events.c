@@ -26,7 +26,7 @@ static void merge_files(struct event_queue *queue, void *source)
     struct event_files *files = &merge->files;
     const struct definitions *definitions = &files->archive->definitions;
     struct heap unfinished = {0};
-    for (size_t i = 0; i < definitions->location_list.count; i++) {
+    for (size_t i = 0; i < files->count; i++) {
         if (!event_batch_is_empty(&files->list[i].batch)) {
             heap_add(&unfinished, entry_of(&files->list[i]));
         }
@@ -54,17 +54,21 @@ static void merge_files(struct event_queue *queue, void *source)
     merge->is_sound = is_sound;
 }
 
-bool events_read(struct archive *archive, event_handler *handle, void *data, uint64_t *count)
+bool events_merge(struct archive *archive, struct location_range range, event_handler *handle,
+                  void *data, uint64_t *count)
 {
-    *count = 0;
-    if (!local_definitions_read(archive)) {
-        return false;
-    }
     struct merge merge = {0};
-    if (event_files_open(&merge.files, archive)) {
+    if (event_files_open(&merge.files, archive, range)) {
         event_queue_run(merge_files, &merge, handle, data);
     }
     *count = merge.files.records;
     event_files_close(&merge.files);
     return merge.is_sound;
+}
+
+bool events_read(struct archive *archive, event_handler *handle, void *data, uint64_t *count)
+{
+    struct location_range all = {0, archive->definitions.location_list.count};
+    *count = 0;
+    return local_definitions_read(archive, all) && events_merge(archive, all, handle, data, count);
 }

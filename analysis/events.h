@@ -92,6 +92,10 @@ typedef void event_handler(void *data, const struct event *event);
  * after one line with the cause. A long read shows its progress if stderr is a terminal. */
 bool events_read(struct archive *archive, event_handler *handle, void *data, uint64_t *count);
 
+/* The same for some locations, whose own definitions have been read. */
+bool events_merge(struct archive *archive, struct location_range range, event_handler *handle,
+                  void *data, uint64_t *count);
+
 static inline int64_t event_attribute(const struct event *event, enum attribute attribute,
                                       int64_t absent)
 {

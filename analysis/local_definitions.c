@@ -79,7 +79,7 @@ static bool read_file(struct archive *archive, struct origin *origin, const char
            archive_fail(archive, path, "its definitions are those of another rank");
 }
 
-bool local_definitions_read(struct archive *archive)
+bool local_definitions_read(struct archive *archive, struct location_range range)
 {
     const struct definitions *all = &archive->definitions;
     struct map by_name = {0};
@@ -91,7 +91,7 @@ bool local_definitions_read(struct archive *archive)
     bool is_sound = true;
     bool has_any = false;
     char path[PATH_MAX];
-    for (size_t i = 0; i < all->location_list.count && is_sound; i++) {
+    for (size_t i = range.first; i < range.end && is_sound; i++) {
         struct location *location = all->location_list.items[i];
         archive_file_of(archive, location, "def", path);
         /* OTF2 does not ask for the file, but mpiferry always writes it. */

@@ -4,7 +4,7 @@
 
 #include "analysis/archive.h"
 
-/* Reads every location's, and sets their clock errors. False after one line with the cause. */
-bool local_definitions_read(struct archive *archive);
+/* Also sets the locations' clock errors. False after one line with the cause. */
+bool local_definitions_read(struct archive *archive, struct location_range range);
 
 #endif

@@ -20,3 +20,14 @@ $(BUILD)/lib/mpiferry-probe-$1: $(COMMON_OBJECTS) \
 	    -Wl,--enable-new-dtags $(MPI_LIBS_$1) -ldl -o $$@
 endef
 $(foreach mpi,$(MPIS),$(eval $(call probe_rules,$(mpi))))
+
+# What `mpiexec mpiferry report` loads.
+define reader_rules
+PRODUCTS += $(BUILD)/lib/mpiferry-readers-$1.so
+
+$(BUILD)/lib/mpiferry-readers-$1.so: $(call objects,cli/readers,$1)
+	@mkdir -p $$(@D)
+	$$(CC) $$(LDFLAGS) -shared $$^ $(filter $(linker_option),$(MPI_COMMAND_$1)) \
+	    -Wl,--enable-new-dtags $(MPI_LIBS_$1) -o $$@
+endef
+$(foreach mpi,$(MPIS),$(eval $(call reader_rules,$(mpi))))

@@ -5,11 +5,14 @@
 #include "analysis/report/output/perfetto.h"
 #include "analysis/report/output/text.h"
 #include "analysis/report/sources.h"
+#include "analysis/shared_reading.h"
 #include "cli/commands.h"
 #include "cli/options.h"
+#include "cli/reader_launch.h"
 #include "common/log.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static bool name_one_file(const char *one, const char *other)
 {
@@ -55,7 +58,8 @@ static bool open_files(const struct report *report, struct output_file *page,
            (options.perfetto == NULL || output_file_open(export, options.perfetto));
 }
 
-static bool read_into_files(struct report *report, FILE *page, FILE *export)
+static bool read_into_files(struct report *report, const struct reader_job *readers, FILE *page,
+                            FILE *export)
 {
     struct views views = {.from = options.from, .to = options.to};
     struct sketch sketch = {0};
@@ -67,6 +71,7 @@ static bool read_into_files(struct report *report, FILE *page, FILE *export)
         views.list[views.count++] = perfetto_begin(&perfetto, export);
     }
     report->history_limit = options.history_limit;
+    report->readers = readers;
     bool is_sound = report_read(report, &views);
     if (is_sound && page != NULL) {
         html_write(page, report, &sketch);
@@ -78,7 +83,7 @@ static bool read_into_files(struct report *report, FILE *page, FILE *export)
     return is_sound;
 }
 
-int command_report(char **operands)
+static int make_report(const char *path, const struct reader_job *readers)
 {
     if (!options_agree()) {
         return EXIT_USAGE;
@@ -87,9 +92,8 @@ int command_report(char **operands)
     struct selection selection = {options.from, options.to, options.phase};
     struct output_file page = {0};
     struct output_file export = {0};
-    bool was_read = report_open(&report, operands[0], selection) &&
-                    open_files(&report, &page, &export) &&
-                    read_into_files(&report, page.stream, export.stream);
+    bool was_read = report_open(&report, path, selection) && open_files(&report, &page, &export) &&
+                    read_into_files(&report, readers, page.stream, export.stream);
     bool was_written = output_file_close(&page, was_read);
     was_written &= output_file_close(&export, was_read);
     if (was_read && options.json) {
@@ -99,4 +103,38 @@ int command_report(char **operands)
     }
     report_free(&report);
     return was_read && was_written ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static uint64_t with_text(uint64_t hash, const char *text)
+{
+    return text != NULL ? hash_bytes(hash, text, strlen(text)) : hash_number(hash, 0);
+}
+
+/* Ranks that were given different tasks each do their own. */
+static bool has_one_task(const struct reader_job *job, const char *path)
+{
+    uint64_t task = key_of(options.from, options.to, options.json, options.top);
+    task = with_text(with_text(with_text(task, path), options.phase), options.html);
+    return job->agree_on(with_text(task, options.perfetto)) && job->size > 1;
+}
+
+int command_report(char **operands)
+{
+    const struct reader_job *job;
+    if (!reader_job_join(&job)) {
+        return EXIT_FAILURE;
+    }
+    int status = EXIT_SUCCESS;
+    if (job == NULL || !has_one_task(job, operands[0])) {
+        status = make_report(operands[0], NULL);
+    } else if (job->rank > 0) {
+        shared_reading_serve(job);
+    } else {
+        status = make_report(operands[0], job);
+        shared_reading_dismiss(job);
+    }
+    if (job != NULL) {
+        job->end();
+    }
+    return status;
 }

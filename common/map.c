@@ -3,13 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-uint64_t hash_number(uint64_t hash, uint64_t number)
-{
-    uint64_t mixed = (hash ^ (hash >> 29)) * 0xbf58476d1ce4e5b9U + number + 0x9e3779b97f4a7c15U;
-    mixed = (mixed ^ (mixed >> 32)) * 0x94d049bb133111ebU;
-    return mixed ^ (mixed >> 31);
-}
-
 uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size)
 {
     for (size_t done = 0; done < size; done += sizeof(uint64_t)) {

@@ -35,7 +35,13 @@ void map_clear(struct map *map);
 void map_free_all(struct map *map, void (*release)(void *value));
 
 /* Folds a number, or some bytes, into a hash. */
-uint64_t hash_number(uint64_t hash, uint64_t number);
+static inline uint64_t hash_number(uint64_t hash, uint64_t number)
+{
+    uint64_t mixed = (hash ^ (hash >> 29)) * 0xbf58476d1ce4e5b9U + number + 0x9e3779b97f4a7c15U;
+    mixed = (mixed ^ (mixed >> 32)) * 0x94d049bb133111ebU;
+    return mixed ^ (mixed >> 31);
+}
+
 uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size);
 
 #endif

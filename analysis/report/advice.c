@@ -4,6 +4,7 @@
 #include "analysis/report/call_names.h"
 #include "analysis/report/history/analyses.h"
 #include "analysis/report/words.h"
+#include "analysis/threads.h"
 
 #define KEEP_ON_GPU "Keep the data on the GPU; --log protocols says why they pass through the host."
 
@@ -118,9 +119,16 @@ static void predict(struct finding *finding, const struct report *report,
     }
 }
 
-void advice_give(struct finding *finding, const struct report *report,
-                 const struct history *history)
+struct advice_task {
+    struct report *report;
+    const struct history *history;
+};
+
+static void advise(void *data, size_t index)
 {
+    const struct report *report = ((const struct advice_task *)data)->report;
+    const struct history *history = ((const struct advice_task *)data)->history;
+    struct finding *finding = &report->findings.items[index];
     bool is_wait = (int)finding->kind < WAIT_KIND_COUNT;
     bool evens = false;
     finding->has_gain = report->has_whole_history && finding->lost > 0 &&
@@ -145,4 +153,10 @@ void advice_give(struct finding *finding, const struct report *report,
     } else {
         finding->advice = new_text("%s%s", advice_on(report, finding), remark);
     }
+}
+
+/* Each gain takes a replay of the run. */
+void advice_give(struct report *report, const struct history *history)
+{
+    threads_share(report->findings.count, advise, &(struct advice_task){report, history});
 }

@@ -4,7 +4,6 @@
 
 #include "analysis/report/report.h"
 
-void advice_give(struct finding *finding, const struct report *report,
-                 const struct history *history);
+void advice_give(struct report *report, const struct history *history);
 
 #endif

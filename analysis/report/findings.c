@@ -374,7 +374,5 @@ void findings_make(struct report *report, const struct history *history)
     while (report->findings.count > MOST_FINDINGS) {
         free(report->findings.items[--report->findings.count].text);
     }
-    for (size_t i = 0; i < report->findings.count; i++) {
-        advice_give(&report->findings.items[i], report, history);
-    }
+    advice_give(report, history);
 }

@@ -351,10 +351,11 @@ struct report {
     bool has_forgotten; /* too much stayed open */
     bool has_phase;     /* the selected one */
     bool has_gpu_waits;
-    bool has_callers;       /* stacks of more than one frame */
-    bool has_nodes;         /* several */
-    bool has_threads;       /* several of one rank call MPI */
-    uint64_t history_limit; /* bytes; the caller sets it before the trace is read */
+    bool has_callers;                 /* stacks of more than one frame */
+    bool has_nodes;                   /* several */
+    bool has_threads;                 /* several of one rank call MPI */
+    uint64_t history_limit;           /* bytes; the caller sets it before the trace is read */
+    const struct reader_job *readers; /* likewise; null if this process reads alone */
     bool has_outgrown_history;
     bool has_history;       /* so delay costs and iterations are known */
     bool has_whole_history; /* and so are the critical path and `what_if` */

@@ -149,6 +149,26 @@ def test_even_load_predicts_the_job_whose_work_is_shared_out(build, tmp_path):
     assert report["what_if"]["even_load_ns"] == even_run.length < run.length
 
 
+def test_even_load_ends_an_imbalance_that_moves_from_rank_to_rank(build, scene):
+    for late in range(3):
+        start = 1000 * late
+        times = [(start + (900 if rank == late else 0), start + 1000) for rank in range(3)]
+        scene.collective("Barrier", times, 10)
+    report = report_of(build, finished(scene, 3000, 3000, 3000))
+    assert (report["efficiency"]["load_balance"], report["what_if"]["even_load_ns"]) == (1, 1200)
+
+
+def test_gains_hold_when_collectives_end_in_another_order_than_they_begin(build, tmp_path):
+    scene = started(Scene(tmp_path / "trace", 4))
+    for line, members, times in [(10, (0, 1), (100, 100, 5000)), (11, (2, 3), (200, 900, 1000))]:
+        scene.world = scene.comm(f"pair {line}", *members)
+        for rank, start in zip(members, times, strict=False):
+            scene.join(rank, "Barrier", start, times[-1], line)
+    report = report_of(build, finished(scene, 7000, 7000, 1000, 1000))
+    top = report["findings"][0]
+    assert (top["site"]["line"], top["gain_ns"]) == (10, 5000 - 100)
+
+
 def test_one_slow_iteration_is_named(build, tmp_path):
     steps = []
     for number in range(1, 41):

@@ -186,6 +186,7 @@ def test_ranges_nest_and_the_critical_path_changes_rows(browser, build, tmp_path
     open_page(browser, build, late_in_one_step(Scene(tmp_path / "trace", 2)))
     assert tip_at(browser, "#lanes", 0.6, 0.07)[0] == "step 2"
     assert tip_at(browser, "#lanes", 0.6, 0.21)[::2] == ["halo", "inside step 2"]
+    browser.click("#show-arrows")
     on_path = [240, 180, 0]
     assert pixel(browser, 0.6, 0.985) == on_path != pixel(browser, 0.6, 0.625)
     assert pixel(browser, 0.988, 0.625) == on_path != pixel(browser, 0.988, 0.985)

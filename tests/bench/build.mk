@@ -23,6 +23,11 @@ endef
 
 $(foreach mpi,$(MPIS),$(eval $(call host_benchmark_for_mpi,$(mpi))))
 
+CHECKS += $(BUILD)/bench/halo_trace
+$(BUILD)/bench/halo_trace: $(BUILD)/obj/tests/bench/halo_trace.o
+	@mkdir -p $(@D)
+	$(CC) $(LDFLAGS) $^ $(OTF2_LIBS) -o $@
+
 ifneq ($(HAS_CUPTI),)
 $(foreach mpi,$(MPIS),$(eval $(call benchmarks_for_mpi,$(mpi))))
 CHECKS += $(BENCHMARKS)

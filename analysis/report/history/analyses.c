@@ -1,6 +1,7 @@
 #include "analysis/report/history/analyses.h"
 
 #include "analysis/memory.h"
+#include "analysis/threads.h"
 #include "common/smaller.h"
 
 #include <stdlib.h>
@@ -48,6 +49,29 @@ static void measure_run(const struct history *history)
     free(ranks);
 }
 
+enum task {
+    TASK_DELAYS,
+    TASK_ITERATIONS,
+    TASK_CRITICAL_PATH,
+    TASK_FIRST_CHANGE,
+    TASK_COUNT = TASK_FIRST_CHANGE + CHANGE_COUNT
+};
+
+static void run_task(void *data, size_t task)
+{
+    struct history *history = data;
+    const struct report *report = history->report;
+    if (task == TASK_DELAYS) {
+        delays_find(history);
+    } else if (task == TASK_ITERATIONS && report->selection.phase == NULL) {
+        iterations_find(history);
+    } else if (task == TASK_CRITICAL_PATH && report->has_whole_history) {
+        critical_path_find(history);
+    } else if (task >= TASK_FIRST_CHANGE && report->has_whole_history) {
+        what_if_find(history, (enum change)(task - TASK_FIRST_CHANGE));
+    }
+}
+
 void history_analyse(struct history *history)
 {
     struct report *report = history->report;
@@ -56,14 +80,7 @@ void history_analyse(struct history *history)
         return;
     }
     /* The ranks of a capped trace stop at different moments, so it has no run to follow. */
-    if (!report->has_summary && !report->has_gap[GAP_CAPPED]) {
-        what_if_find(history);
-        critical_path_find(history);
-        report->has_whole_history = true;
-    }
-    if (report->selection.phase == NULL) {
-        iterations_find(history);
-    }
-    delays_find(history);
+    report->has_whole_history = !report->has_summary && !report->has_gap[GAP_CAPPED];
     report->has_history = true;
+    threads_share(TASK_COUNT, run_task, history);
 }

@@ -1,13 +1,15 @@
-/* What is worked out from the history. Each puts its results into the report. */
+/* What is worked out from the history. Each puts its results into the report, apart from the
+ * others', so that they can run side by side. */
 #ifndef ANALYSIS_REPORT_HISTORY_ANALYSES_H
 #define ANALYSIS_REPORT_HISTORY_ANALYSES_H
 
 #include "analysis/report/history/history.h"
 
-/* All those that the trace allows. It changes the order of the waits and the collectives. */
+/* All those that the trace allows. It changes the order of the waits. */
 void history_analyse(struct history *history);
 
-void what_if_find(const struct history *history);
+void what_if_find(const struct history *history, enum change change);
+
 /* By how much a change would shorten the run. `site` is for the changes that need one. */
 uint64_t what_if_gain(const struct history *history, enum change change, const struct site *site);
 

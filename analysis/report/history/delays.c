@@ -84,15 +84,20 @@ static uint64_t last_common_collective(const struct recent_collectives *a,
 static void find_synchronisations(struct history *history)
 {
     ARRAY_SORT(&history->waits, compare_waits);
-    ARRAY_SORT(&history->collectives, compare_collectives);
+    /* Dependencies name collectives by their places, so those must stay. */
+    size_t count = history->collectives.count;
+    struct past_collective *collectives = new_zeroed(count, sizeof *collectives);
+    for (size_t i = 0; i < count; i++) {
+        collectives[i] = history->collectives.items[i];
+    }
+    qsort(collectives, count, sizeof *collectives, compare_collectives);
     struct recent_collectives *recent = new_zeroed(history->thread_count, sizeof *recent);
     struct map last_wait_by_pair = {0};
     size_t noted = 0;
     for (size_t i = 0; i < history->waits.count; i++) {
         struct past_wait *wait = &history->waits.items[i];
-        while (noted < history->collectives.count &&
-               history->collectives.items[noted].last_arrival < wait->until) {
-            note_collective(history, &history->collectives.items[noted++], recent);
+        while (noted < count && collectives[noted].last_arrival < wait->until) {
+            note_collective(history, &collectives[noted++], recent);
         }
         uint32_t a = wait->waiter.thread;
         uint32_t b = wait->source.thread;
@@ -104,6 +109,7 @@ static void find_synchronisations(struct history *history)
     }
     map_clear(&last_wait_by_pair);
     free(recent);
+    free(collectives);
 }
 
 static void change_rate(struct passed_costs *passed, uint32_t index, double change)

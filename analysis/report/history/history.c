@@ -7,7 +7,7 @@
 #include <sys/resource.h>
 
 /* What the analyses need for each call, beside the history itself. */
-#define WORKING_BYTES_PER_CALL 20
+#define WORKING_BYTES_PER_CALL 32
 
 static void drop_calls(struct history *history)
 {
@@ -220,7 +220,7 @@ void history_add_wait(struct history *history, struct call_id waiter, struct cal
 
 struct call_id history_add_collective(struct history *history, struct past_collective collective)
 {
-    if (!take_room(history, 2 * sizeof collective, history->collectives.count)) {
+    if (!take_room(history, 3 * sizeof collective, history->collectives.count)) {
         return NO_CALL;
     }
     collective.first_member = (uint32_t)history->members.count;

@@ -3,6 +3,7 @@
  */
 #include "analysis/memory.h"
 #include "analysis/report/history/analyses.h"
+#include "analysis/report/history/even_load.h"
 #include "common/smaller.h"
 
 #include <stdlib.h>
@@ -21,18 +22,12 @@ struct readiness {
     int64_t changed;
 };
 
-/* Turns a rank's gaps before one site into its part of an even load. */
-struct gap_rule {
-    double factor;
-    double added;
-};
-
 struct rerun {
     const struct history *history;
     enum change change;
     const struct site *site; /* of a change for one site */
     struct clock *clocks;
-    struct gap_rule **rules;          /* by rank and share */
+    struct even_load *even_load;
     struct readiness *of_collectives; /* `real` is 0 until it is known */
 };
 
@@ -46,13 +41,6 @@ static bool is_in_run(const struct past_thread *thread, uint32_t index)
     return index >= thread->first_call && index < thread->end_call;
 }
 
-static uint64_t selected_gap(const struct rerun *rerun, const struct past_thread *thread,
-                             uint32_t index)
-{
-    return history_selected(rerun->history, thread, gap_start(thread, index),
-                            thread->calls.items[index].start);
-}
-
 /* A call at the selection's edge goes with its larger part. */
 static bool is_changed(const struct rerun *rerun, struct call_id id)
 {
@@ -60,13 +48,6 @@ static bool is_changed(const struct rerun *rerun, struct call_id id)
     uint64_t selected = history_selected(rerun->history, &rerun->history->threads[id.thread],
                                          call->start, call->end);
     return 2 * selected >= call->end - call->start;
-}
-
-static bool counts_for_load(const struct rerun *rerun, const struct past_thread *thread,
-                            uint32_t index)
-{
-    return selection_is_all(&rerun->history->report->selection) ||
-           selected_gap(rerun, thread, index) > 0;
 }
 
 static bool drops_copies(const struct rerun *rerun, struct call_id id)
@@ -90,13 +71,10 @@ static void start_next_call(struct rerun *rerun, uint32_t number)
     }
     const struct past_call *call = &thread->calls.items[clock->next];
     if (rerun->change == CHANGE_EVEN_LOAD && is_in_run(thread, clock->next)) {
-        struct gap_rule rule = rerun->rules[thread->rank][call->share];
-        uint64_t gap = selected_gap(rerun, thread, clock->next);
-        double exact = (double)gap * rule.factor +
-                       (counts_for_load(rerun, thread, clock->next) ? rule.added : 0) +
-                       clock->rounding;
-        clock->rounding = exact - (double)nearest(exact);
-        clock->shift += (int64_t)(nearest(exact) - gap);
+        double exact = clock->rounding + even_load_change(rerun->even_load, thread, clock->next);
+        int64_t whole = (int64_t)nearest(exact) - (int64_t)nearest(-exact);
+        clock->rounding = exact - (double)whole;
+        clock->shift += whole;
     }
     clock->starts[clock->next] = (int64_t)call->start + clock->shift;
 }
@@ -207,94 +185,21 @@ static uint64_t changed_length(struct rerun *rerun)
     return excess((uint64_t)end, history->report->run_begin);
 }
 
-/* Until they are turned into rules, the two members hold the gaps' sum and their number. */
-static void add_up_gaps(const struct rerun *rerun)
-{
-    for (uint32_t i = 0; i < rerun->history->thread_count; i++) {
-        const struct past_thread *thread = &rerun->history->threads[i];
-        for (uint32_t index = thread->first_call; index < thread->end_call; index++) {
-            struct gap_rule *sums = &rerun->rules[thread->rank][thread->calls.items[index].share];
-            sums->factor += (double)selected_gap(rerun, thread, index);
-            sums->added += counts_for_load(rerun, thread, index);
-        }
-    }
-}
-
-/* By the sites' numbers: the mean of the ranks that come there. */
-static double *mean_gaps(const struct rerun *rerun)
-{
-    const struct map *sites = &rerun->history->report->site_map;
-    double *means = new_zeroed(sites->count, sizeof *means);
-    size_t cursor = 0;
-    for (const struct site *site; (site = map_next(sites, &cursor)) != NULL;) {
-        double ranks = 0;
-        for (size_t i = 0; i < site->shares.count; i++) {
-            const struct share *share = site->shares.items[i];
-            means[site->number] += rerun->rules[share->rank][share->number].factor;
-            ranks += rerun->rules[share->rank][share->number].added > 0;
-        }
-        means[site->number] /= ranks > 0 ? ranks : 1;
-    }
-    return means;
-}
-
-/* The work before each site is shared among the ranks that come there. Then each rank's work is
- * scaled to the mean, for ranks that do different things. */
-static void make_rules(const struct rerun *rerun)
-{
-    const struct report *report = rerun->history->report;
-    add_up_gaps(rerun);
-    double *means = mean_gaps(rerun);
-    double *totals = new_zeroed((size_t)report->rank_count, sizeof *totals);
-    double all = 0;
-    double working = 0;
-    for (int rank = 0; rank < report->rank_count; rank++) {
-        for (size_t i = 0; i < report->ranks[rank].shares.count; i++) {
-            uint32_t site = report->ranks[rank].shares.items[i]->site->number;
-            totals[rank] += rerun->rules[rank][i].added > 0 ? means[site] : 0;
-        }
-        all += totals[rank];
-        working += totals[rank] > 0;
-    }
-    for (int rank = 0; rank < report->rank_count; rank++) {
-        double scale = totals[rank] > 0 ? all / working / totals[rank] : 0;
-        for (size_t i = 0; i < report->ranks[rank].shares.count; i++) {
-            struct gap_rule *rule = &rerun->rules[rank][i];
-            double wanted = means[report->ranks[rank].shares.items[i]->site->number] * scale;
-            if (rule->added > 0) {
-                *rule = rule->factor > 0 ? (struct gap_rule){wanted / rule->factor, 0}
-                                         : (struct gap_rule){0, wanted / rule->added};
-            }
-        }
-    }
-    free(totals);
-    free(means);
-}
-
 static uint64_t length_after(const struct history *history, enum change change,
                              const struct site *site)
 {
-    const struct report *report = history->report;
-    int rule_count = change == CHANGE_EVEN_LOAD ? report->rank_count : 0;
     struct rerun rerun = {
         .history = history,
         .change = change,
         .site = site,
         .clocks = new_zeroed(history->thread_count, sizeof *rerun.clocks),
-        .rules = new_zeroed((size_t)rule_count, sizeof(struct gap_rule *)),
+        .even_load = change == CHANGE_EVEN_LOAD ? even_load_new(history) : NULL,
     };
-    for (int rank = 0; rank < rule_count; rank++) {
-        rerun.rules[rank] = new_zeroed(report->ranks[rank].shares.count, sizeof(struct gap_rule));
-    }
-    if (rule_count > 0) {
-        make_rules(&rerun);
-    }
     uint64_t length = changed_length(&rerun);
-    for (int rank = 0; rank < rule_count; rank++) {
-        free(rerun.rules[rank]);
+    if (rerun.even_load != NULL) {
+        even_load_free(rerun.even_load);
     }
     free(rerun.clocks);
-    free(rerun.rules);
     return length;
 }
 
@@ -306,17 +211,12 @@ uint64_t what_if_gain(const struct history *history, enum change change, const s
                : excess(report->whole_run_time, length_after(history, change, site));
 }
 
-/* What lies outside the selection is replayed as it was. */
-void what_if_find(const struct history *history)
+/* What lies outside the selection is replayed as it was. A change that would not help is not made.
+ */
+void what_if_find(const struct history *history, enum change change)
 {
     struct report *report = history->report;
-    for (enum change change = 0; change < CHANGE_COUNT; change++) {
-        bool is_idle = change == CHANGE_NO_STAGING && history->stagings.count == 0;
-        report->what_if[change] =
-            is_idle ? report->run_time
-                    : excess(length_after(history, change, NULL) + report->run_time,
-                             report->whole_run_time);
-    }
-    report->what_if[CHANGE_NO_STAGING] =
-        smaller(report->what_if[CHANGE_NO_STAGING], report->run_time);
+    bool is_idle = change == CHANGE_NO_STAGING && history->stagings.count == 0;
+    uint64_t length = is_idle ? report->whole_run_time : length_after(history, change, NULL);
+    report->what_if[change] = excess(report->run_time, excess(report->whole_run_time, length));
 }

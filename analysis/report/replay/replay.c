@@ -2,6 +2,7 @@
 
 #include "analysis/report/history/analyses.h"
 #include "analysis/report/replay/state.h"
+#include "analysis/shared_reading.h"
 
 #include <stdlib.h>
 
@@ -97,7 +98,10 @@ bool replay_trace(struct report *report, const struct views *views, struct histo
     nodes_find(&replay);
     gpus_find(&replay);
     tracks_make(&replay);
-    bool was_read = events_read(&report->archive, take_event, &replay, &report->events);
+    bool was_read = report->readers != NULL
+                        ? shared_reading_gather(report->readers, &report->archive, take_event,
+                                                &replay, &report->events)
+                        : events_read(&report->archive, take_event, &replay, &report->events);
     report->duration += excess(replay.now, report->duration);
     tracks_finish(&replay);
     requests_forget(&replay);

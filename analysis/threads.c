@@ -1,0 +1,57 @@
+#include "analysis/threads.h"
+
+#include "analysis/memory.h"
+#include "common/smaller.h"
+
+#include <malloc.h>
+#include <sched.h>
+#include <stdatomic.h>
+
+#define STACK_SIZE (512 << 10)
+#define MOST_THREADS 4 /* each takes memory for every call of the trace */
+
+struct tasks {
+    void (*run)(void *data, size_t index);
+    void *data;
+    size_t count;
+    atomic_size_t next;
+};
+
+/* A thread's usual stack and its own heap would take 72 MiB of a limit on addresses. */
+pthread_t threads_start_one(void *(*run)(void *argument), void *argument)
+{
+    pthread_t thread;
+    pthread_attr_t attributes;
+    mallopt(M_ARENA_MAX, 1);
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_SIZE);
+    need_memory(pthread_create(&thread, &attributes, run, argument) == 0);
+    pthread_attr_destroy(&attributes);
+    return thread;
+}
+
+static void *run_tasks(void *argument)
+{
+    struct tasks *tasks = argument;
+    for (size_t index; (index = tasks->next++) < tasks->count;) {
+        tasks->run(tasks->data, index);
+    }
+    return NULL;
+}
+
+void threads_share(size_t count, void (*task)(void *data, size_t index), void *data)
+{
+    struct tasks tasks = {task, data, count, 0};
+    cpu_set_t allowed;
+    size_t cores =
+        sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : MOST_THREADS;
+    pthread_t others[MOST_THREADS];
+    size_t started = 0;
+    while (started + 1 < smaller(smaller(count, cores), MOST_THREADS)) {
+        others[started++] = threads_start_one(run_tasks, &tasks);
+    }
+    run_tasks(&tasks);
+    while (started > 0) {
+        pthread_join(others[--started], NULL);
+    }
+}

@@ -14,6 +14,7 @@
 
 /* To open a file again costs a pass over one chunk, which this many batches share. */
 #define BATCHES_PER_CHUNK 8
+#define SMALLEST_BATCH 2048
 
 static uint64_t limit_on(int resource)
 {
@@ -27,6 +28,16 @@ static size_t most_kept_open(uint64_t chunk_size)
     uint64_t descriptors = limit_on(RLIMIT_NOFILE) / 2;
     return smaller(memory / (2 * chunk_size),
                    descriptors - smaller(descriptors, DESCRIPTORS_FOR_OTHER_USES));
+}
+
+/* Smaller batches cost time, so only a limit on addresses makes them so. */
+static size_t batch_size_for(uint64_t chunk_size, size_t locations)
+{
+    size_t size = chunk_size / BATCHES_PER_CHUNK;
+    while (size > SMALLEST_BATCH && size * locations > limit_on(RLIMIT_AS) / 3) {
+        size /= 2;
+    }
+    return size;
 }
 
 static bool fail(struct event_files *files, const struct event_file *file, const char *flaw)
@@ -136,7 +147,7 @@ bool event_files_open(struct event_files *files, struct archive *archive,
         .count = range.end - range.first,
         .callbacks = event_callbacks_new(),
         .sink = event_sink_for(all),
-        .batch_size = archive->event_chunk_size / BATCHES_PER_CHUNK,
+        .batch_size = batch_size_for(archive->event_chunk_size, range.end - range.first),
         .most_kept_open = most_kept_open(archive->event_chunk_size),
     };
     for (size_t i = 0; i < files->count; i++) {

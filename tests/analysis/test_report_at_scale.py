@@ -57,6 +57,13 @@ def test_a_report_in_a_ranks_script_waits_for_nobody(job, tmp_path, script, repo
     assert done.stdout.count("By call") == reports
 
 
+@pytest.mark.skipif(bool(SANITIZER), reason="a sanitizer needs the addresses")
+def test_long_files_of_many_ranks_fit_a_limit_on_addresses(build, tmp_path):
+    trace = halo_trace(build, tmp_path / "halo", 1500, 5000000)
+    limited = ["sh", "-c", 'ulimit -v 60000 && exec "$@"', "sh", build.command]
+    assert "ok: 1500 ranks" in build.run(*limited, "check", trace).stdout
+
+
 def test_one_core_gives_the_same_report(build, tmp_path):
     trace = halo_trace(build, tmp_path / "halo", 16, 50000)
     one_core = 'exec taskset -c "$(taskset -cp $$ | grep -o "[0-9]*$")" "$@"'

@@ -139,19 +139,12 @@ static void advise(void *data, size_t index)
         predict(finding, report, history);
     }
     finding->gain = is_noticeable(report, finding->gain) ? finding->gain : 0;
-    const struct device *device = is_wait && finding->culprit_rank != NO_RANK
-                                      ? report->ranks[finding->culprit_rank].device
-                                      : NULL;
-    const char *remark =
-        device_is_used_in_turn(device) && device == report->ranks[finding->rank].device
-            ? " These ranks also take turns on one GPU, which MPS would end."
-            : "";
     if (evens) {
         const struct share *cause = uneven_work(report);
-        finding->advice = new_text("Even out the work, starting with rank %d's before %s.%s",
-                                   cause->rank, site_words(cause->site).text, remark);
+        finding->advice = new_text("Even out the work, starting with rank %d's before %s.",
+                                   cause->rank, site_words(cause->site).text);
     } else {
-        finding->advice = new_text("%s%s", advice_on(report, finding), remark);
+        finding->advice = new_text("%s", advice_on(report, finding));
     }
 }
 

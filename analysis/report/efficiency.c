@@ -50,7 +50,8 @@ static struct node_balance balance_of_nodes(const struct report *report, struct 
         highest_mean = larger(highest_mean, node->useful / node->ranks);
     }
     map_free_all(&nodes, NULL);
-    return (struct node_balance){true, fraction((double)(job.useful / job.ranks), highest_mean),
+    uint64_t mean = job.useful / larger(job.ranks, 1);
+    return (struct node_balance){true, fraction((double)mean, highest_mean),
                                  fraction((double)highest_mean, job.most_useful)};
 }
 

@@ -192,7 +192,11 @@ static void add_finding(const struct claims *claims, const struct site *site, en
                        ? new_text("%s", "")
                        : new_text(" The time includes %s other line%s.",
                                   count_words(other_sites).text, other_sites == 1 ? "" : "s");
-    finding.text = new_text("%s %s: %s.%s", site_words(site).text, texts[loss], detail, others);
+    const struct rank *ranks = claims->report->ranks;
+    bool take_turns = blame != NULL && device_is_used_in_turn(ranks[blame->rank].device) &&
+                      ranks[blame->rank].device == ranks[finding.rank].device;
+    finding.text = new_text("%s %s: %s.%s%s", site_words(site).text, texts[loss], detail, others,
+                            take_turns ? " These ranks take turns on one GPU, without MPS." : "");
     free(detail);
     free(others);
     need_memory(ARRAY_PUSH(&claims->report->findings, finding));

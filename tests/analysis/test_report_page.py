@@ -197,7 +197,7 @@ def test_ranges_nest_and_the_critical_path_changes_rows(browser, build, tmp_path
 def test_calls_are_found_and_read_from_the_keyboard(browser, build, tmp_path):
     def selected():
         label, facts = browser.texts("#selection div")[0].split(": ")
-        return label, re.search(r"from ([\d.]+)", facts)[1]
+        return label, facts.split(" from ")[1].split()[0]
 
     open_page(browser, build, late_in_one_step(Scene(tmp_path / "trace", 2)))
     browser.value("document.getElementById('lanes-scroller').focus()")
@@ -217,8 +217,8 @@ def test_calls_are_found_and_read_from_the_keyboard(browser, build, tmp_path):
 
 def test_tips_follow_the_view_and_agree_with_the_tables(browser, build, tmp_path):
     scene = Scene(tmp_path / "trace", 2)
-    device = {"memory_kind": "device", "path": "pinned"}
-    scene.call(0, "MPI_Irecv", 0, 4000, 10, [("mpi_irecv_request", 1)], **device)
+    posting = ("mpi_irecv_request", 1)
+    scene.call(0, "MPI_Irecv", 0, 4000, 10, [posting], memory_kind="device", path="pinned")
     arrival = ("mpi_irecv", 1, scene.world, 0, 5000, 1)
     scene.call(0, "MPI_Wait", 4000, 10000, 11, last=[arrival], path="mapped")
     scene.send(1, 0, 0, 100, 9, size=5000)

@@ -56,7 +56,7 @@ def measure(arguments: argparse.Namespace, anchor: Path) -> None:
     rounds = [[cost_of(command) for command in commands.values()] for _ in range(arguments.repeats)]
     seconds: dict[str, float] = {}
     for name, *runs in zip(commands, *rounds, strict=True):
-        seconds[name], cpu, memory = map(statistics.median, zip(*runs, strict=True))
+        seconds[name], cpu, memory = (statistics.median(each) for each in zip(*runs, strict=True))
         size = f"{page.stat().st_size / 1e6:.1f}" if "html" in name else ""
         print(
             f"| {facts['job']['ranks']} | {facts['source']['events']:,} | {name} "

@@ -32,7 +32,8 @@ class Solver:
 
 def steps():
     while True:
-        yield SELF.Barrier()  # site: generator
+        SELF.Barrier()  # site: generator
+        yield
 
 
 def lines():

@@ -36,7 +36,8 @@ def run(job, minor):
 
 def run_scene(job: Job, *scene: Word, **options: Any) -> Result:
     variables = require_mpi4py(job) | options.pop("env", {})
-    result = job.run(PYTHON, SCRIPT, *scene, env=variables, **{"ranks": 1} | options)
+    options.setdefault("ranks", 1)
+    result = job.run(PYTHON, SCRIPT, *scene, env=variables, **options)
     assert result.returncode != 0 or "mpiferry: warning" not in result.stderr
     return result
 

@@ -138,7 +138,10 @@ static void write_spans_and_arrows(struct json *json, const struct sketch *sketc
 static void write_mark(struct json *json, const char *key, struct mark mark,
                        const struct sketch *sketch)
 {
-    if (json_open_if(json, key, '{', mark.site != NULL && mark.lane < sketch->lanes.count)) {
+    if (mark.site == NULL || mark.lane >= sketch->lanes.count) {
+        json_null(json, key);
+    } else {
+        json_open(json, key, '{');
         json_number(json, "lane", mark.lane);
         json_number(json, "start", mark.start);
         json_number(json, "end", mark.end);

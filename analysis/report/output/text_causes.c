@@ -32,7 +32,7 @@ static void print_what_if(const struct report *report)
         time_words(report->run_time).text, time_words(report->what_if[CHANGE_EVEN_LOAD]).text,
         time_words(report->what_if[CHANGE_IDEAL_NETWORK]).text, is_staged ? ", " : "",
         is_staged ? time_words(report->what_if[CHANGE_NO_STAGING]).text : "",
-        is_staged ? " without copies to and from the host" : "");
+        is_staged ? " without staging" : "");
 }
 
 static void print_critical_path(const struct report *report)

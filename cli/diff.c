@@ -1,6 +1,7 @@
 #include "analysis/diff/output.h"
 #include "cli/commands.h"
 #include "cli/options.h"
+#include "common/log.h"
 
 #include <stdlib.h>
 
@@ -15,7 +16,15 @@ int command_diff(char **operands)
         } else {
             diff_print_text(&diff, threshold, options.top);
         }
-        status = diff_is_slower(&diff, threshold) ? EXIT_SLOWER : EXIT_SUCCESS;
+        if (diff_is_slower(&diff, threshold)) {
+            status = EXIT_SLOWER;
+        } else if (diff.runs[AFTER].is_partial) {
+            log_error("the recording in '%s' ends early, so the run's length is not known; "
+                      "compare a job that finished",
+                      operands[1]);
+        } else {
+            status = EXIT_SUCCESS;
+        }
     }
     diff_free(&diff);
     return status;

@@ -51,9 +51,13 @@ static bool read_run(struct diff *diff, enum side side, const char *path)
     bool was_read =
         report_open(&report, path, SELECT_ALL) && report_read(&report, &(struct views){0});
     if (was_read) {
-        diff->runs[side] = (struct compared_run){
-            path, report.rank_count, report.run_time,
-            memchr(report.has_gap, true, sizeof report.has_gap) != NULL, !report.has_summary};
+        diff->runs[side] =
+            (struct compared_run){path,
+                                  report.rank_count,
+                                  report.run_time,
+                                  memchr(report.has_gap, true, sizeof report.has_gap) != NULL,
+                                  report.has_gap[GAP_PARTIAL],
+                                  !report.has_summary};
         add_rows(diff, side, &report);
     }
     report_free(&report);

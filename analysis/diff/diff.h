@@ -15,6 +15,7 @@ struct compared_run {
     int ranks;
     uint64_t time;
     bool has_gaps;
+    bool is_partial;
     bool has_timeline; /* of all its calls, which gives phases and the time before each line */
 };
 

@@ -65,9 +65,16 @@ static const char *advice_on(const struct report *report, const struct finding *
     if (kind == WAIT_COLLECTIVE && completes) {
         return "Even out the work before the collective starts, or wait for it later.";
     }
+    if (kind == WAIT_COLLECTIVE &&
+        call_traits_of(finding->site->call).activity != ACTIVITY_COLLECTIVE) {
+        return "Even out the work before it, or make the object once and keep it.";
+    }
     /* A summary does not tell the copies from the rest. */
     bool is_staging =
         kind == LOSS_MPI_TIME && !report->has_trace && costs->host_staged_time > costs->time / 2;
+    if (kind == LOSS_MPI_TIME && completes && !is_staging) {
+        return "Move less data, or call MPI_Test during the work so that the transfer advances.";
+    }
     return kind == LOSS_STAGING || is_staging ? advice_on_staging(report, finding->site)
                                               : usual[kind];
 }
@@ -82,37 +89,56 @@ static uint64_t part_of(uint64_t gain, uint64_t part, uint64_t whole)
     return part < whole ? (uint64_t)((unsigned __int128)gain * part / whole) : gain;
 }
 
-/* Null if the largest root cause lies inside MPI, where there is no work to share out. */
-static const struct share *uneven_work(const struct report *report)
+static uint64_t cost_of_work(const struct share *share)
+{
+    return excess(share_delay_cost(share), nearest(share->delay_cost.inside));
+}
+
+/* The work that makes a site wait: that of the rank that is blamed, or if that rank is held up
+ * itself, the largest root cause. Null if that lies inside MPI or off the critical path. */
+static const struct share *uneven_work(const struct report *report, const struct finding *finding)
 {
     const struct share *cause = report->root_causes.count > 0 ? report->root_causes.items[0] : NULL;
-    return cause != NULL && 2 * nearest(cause->delay_cost.inside) < share_delay_cost(cause) ? cause
-                                                                                            : NULL;
+    const struct site *blamed = finding->culprit_site;
+    const struct share *own = NULL;
+    uint64_t of_site = 0;
+    for (size_t i = 0; blamed != NULL && i < blamed->shares.count; i++) {
+        const struct share *share = blamed->shares.items[i];
+        of_site += cost_of_work(share);
+        own = share->rank == finding->culprit_rank ? share : own;
+    }
+    bool is_own_fault = own != NULL && 2 * of_site >= finding->lost &&
+                        4 * cost_of_work(own) * blamed->shares.count >= of_site;
+    cause = is_own_fault ? own : cause;
+    return cause != NULL && 2 * cost_of_work(cause) > share_delay_cost(cause) &&
+                   is_noticeable(report, cause->on_path.before)
+               ? cause
+               : NULL;
 }
 
 /* Waits go by evening out the work or by overlapping them. A program with nothing else to do can
- * only do the first, so that is preferred. True if it is. */
-static bool predict_for_wait(struct finding *finding, const struct report *report,
-                             const struct history *history)
+ * only do the first, so that is preferred. Returns the work to even out, or null. */
+static const struct share *predict_for_wait(struct finding *finding, const struct report *report,
+                                            const struct history *history)
 {
-    uint64_t by_evening = part_of(what_if_gain(history, CHANGE_EVEN_LOAD, NULL), finding->lost,
-                                  costs_waiting(&report->total));
-    uint64_t by_overlap = part_of(what_if_gain(history, CHANGE_NO_WAITS, finding->site),
-                                  finding->lost, costs_waiting(&finding->site->costs));
-    bool evens = (int)finding->kind != WAIT_LOCK && is_noticeable(report, by_evening) &&
-                 2 * by_evening >= by_overlap && uneven_work(report) != NULL;
+    const struct share *cause =
+        (int)finding->kind != WAIT_LOCK ? uneven_work(report, finding) : NULL;
+    /* Ranks that never come to that site can share its work only by a change of the whole load. */
+    bool is_common = cause != NULL && cause->site->shares.count == (size_t)report->rank_count;
+    uint64_t by_evening =
+        cause != NULL ? what_if_gain(history, CHANGE_EVEN_LOAD, is_common ? cause->site : NULL) : 0;
+    uint64_t by_overlap = what_if_gain(history, CHANGE_NO_WAITS, finding->site);
+    bool evens = is_noticeable(report, by_evening) && 2 * by_evening >= by_overlap;
     finding->gain = evens ? by_evening : by_overlap;
-    return evens;
+    return evens ? cause : NULL;
 }
 
-static void predict(struct finding *finding, const struct report *report,
-                    const struct history *history)
+static void predict(struct finding *finding, const struct history *history)
 {
     if (finding->kind == LOSS_STAGING) {
         finding->gain = what_if_gain(history, CHANGE_NO_STAGING, NULL);
     } else if (finding->kind == LOSS_IMBALANCE) {
-        finding->gain = part_of(what_if_gain(history, CHANGE_EVEN_LOAD, NULL), finding->lost,
-                                smaller(report->imbalance.lost, costs_waiting(&report->total)));
+        finding->gain = what_if_gain(history, CHANGE_EVEN_LOAD, NULL);
     } else {
         finding->gain = part_of(what_if_gain(history, CHANGE_NO_TIME, finding->site), finding->lost,
                                 costs_without_waits(&finding->site->costs).inside);
@@ -130,19 +156,20 @@ static void advise(void *data, size_t index)
     const struct history *history = ((const struct advice_task *)data)->history;
     struct finding *finding = &report->findings.items[index];
     bool is_wait = (int)finding->kind < WAIT_KIND_COUNT;
-    bool evens = false;
-    finding->has_gain = report->has_whole_history && finding->lost > 0 &&
+    const struct share *cause = NULL;
+    finding->has_gain = report->has_whole_history &&
                         (is_wait || finding->kind == LOSS_STAGING || finding->kind > LOSS_PAGEABLE);
     if (finding->has_gain && is_wait) {
-        evens = predict_for_wait(finding, report, history);
+        cause = predict_for_wait(finding, report, history);
     } else if (finding->has_gain) {
-        predict(finding, report, history);
+        predict(finding, history);
     }
     finding->gain = is_noticeable(report, finding->gain) ? finding->gain : 0;
-    if (evens) {
-        const struct share *cause = uneven_work(report);
-        finding->advice = new_text("Even out the work, starting with rank %d's before %s.",
-                                   cause->rank, site_words(cause->site).text);
+    if (cause != NULL) {
+        const struct site *site = cause->site;
+        struct words place = site->line != 0 ? place_words(site_place(site)) : site_words(site);
+        finding->advice = new_text("Even out the work before %s, starting with rank %d's.",
+                                   place.text, cause->rank);
     } else {
         finding->advice = new_text("%s", advice_on(report, finding));
     }

@@ -144,6 +144,7 @@ static void add_up_ranks(struct report *report)
         rank->active_time += excess(rank->costs.time, rank->active_time);
         report->active_time += rank->active_time;
         report->setup_time += rank->setup_time;
+        report->idle_time += rank->idle_time;
     }
 }
 

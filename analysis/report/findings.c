@@ -1,4 +1,4 @@
-/* Each nanosecond in MPI goes to one finding at most. */
+/* Each nanosecond goes to one finding at most. */
 #include "analysis/report/findings.h"
 
 #include "analysis/memory.h"
@@ -270,11 +270,23 @@ static const struct site *site_of_largest_lead(const struct report *report, int 
     return largest;
 }
 
+/* Ranks with less work need not wait in any call: they may just finish early. */
+static uint64_t idle_for_lack_of_work(const struct report *report)
+{
+    uint64_t most = rank_time_outside(&report->ranks[report->imbalance.busiest]);
+    uint64_t sum = 0;
+    for (int i = 0; i < report->rank_count; i++) {
+        const struct rank *rank = &report->ranks[i];
+        sum += smaller(rank->idle_time, excess(most, rank_time_outside(rank)));
+    }
+    return matters(report, sum) ? sum : 0;
+}
+
 static bool is_uneven(const struct report *report)
 {
     const struct imbalance *imbalance = &report->imbalance;
     return imbalance->busiest != NO_RANK && !report_lacks_calls(report) &&
-           matters(report, imbalance->lost) &&
+           matters(report, imbalance->lost + idle_for_lack_of_work(report)) &&
            rank_time_outside(&report->ranks[imbalance->busiest]) - imbalance->mean >=
                imbalance->mean / 100 * LEAST_PERCENT_IMBALANCE;
 }
@@ -324,14 +336,14 @@ static void add_imbalance(struct claims *claims)
     } else {
         finding.lost = claim_waits(claims, &finding.worst);
     }
+    bool leaves_waits = 2 * finding.lost < smaller(imbalance->lost, costs_waiting(&report->total));
+    finding.lost += idle_for_lack_of_work(report);
     finding.text = new_text(
         "Rank %d spends %s outside MPI, against a mean of %s; %s %s.%s", imbalance->busiest,
         time_words(rank_time_outside(busiest)).text, time_words(imbalance->mean).text,
         busiest->is_summarised ? "the others stay longer in" : "it falls behind most before",
         site_words(site).text,
-        2 * finding.lost < smaller(imbalance->lost, costs_waiting(&report->total))
-            ? " The waits that follow have findings of their own."
-            : "");
+        leaves_waits ? " The waits that this causes count in other findings." : "");
     need_memory(ARRAY_PUSH(&report->findings, finding));
 }
 

@@ -118,7 +118,15 @@ void notes_make(struct report *report)
         ADD_NOTE(report, "Another tool wrote this trace: what it does not record is left out.");
     }
     note_limits_of_history(report);
-    if (report->total.calls == 0) {
+    if (report->between_polls > report->active_time / 10) {
+        ADD_NOTE(report,
+                 "%s of the ranks' time lies between failed polls. It counts as work, though the "
+                 "ranks may only be waiting.",
+                 percent_words(report->between_polls, report->active_time).text);
+    }
+    if (report->total.calls == 0 && !selection_is_all(&report->selection)) {
+        ADD_NOTE(report, "That part has no MPI calls, besides those that start and end MPI.");
+    } else if (report->total.calls == 0) {
         ADD_NOTE(report, "No MPI calls were recorded, besides those that start and end MPI.");
     }
     note_wrapper(report);

@@ -44,7 +44,7 @@ enum change {
     CHANGE_IDEAL_NETWORK,
     CHANGE_EVEN_LOAD,
     CHANGE_COUNT,
-    CHANGE_NO_WAITS = CHANGE_COUNT, /* these two are for one site */
+    CHANGE_NO_WAITS = CHANGE_COUNT, /* these two are only for one site */
     CHANGE_NO_TIME,
 };
 
@@ -200,6 +200,7 @@ struct rank {
     uint64_t active_time; /* of its threads that call MPI, less setup_time */
     uint64_t setup_time;  /* in MPI_Init, MPI_Finalize and their like */
     uint64_t useful_time; /* of the run, outside MPI */
+    uint64_t idle_time;   /* from its end to that of the run */
     uint64_t caused_wait;
     uint64_t first_time;           /* of its first event */
     uint64_t summarised_init_time; /* part of setup_time */
@@ -372,6 +373,7 @@ struct report {
     uint64_t what_if[CHANGE_COUNT]; /* the run's time with each change */
     struct iterations iterations;
     uint64_t events;
+    uint64_t between_polls;
     uint64_t matched_messages;
     uint64_t unmatched_ends;
     uint64_t early_messages;       /* received before they were sent */
@@ -391,6 +393,7 @@ struct report {
     /* report_conclude makes the rest. Sites, functions and communicators are in falling order. */
     struct costs total;
     uint64_t active_time;
+    uint64_t idle_time;
     uint64_t setup_time;
     struct imbalance imbalance;
     struct efficiency efficiency;

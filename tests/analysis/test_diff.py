@@ -100,3 +100,11 @@ def test_mistakes(build, before):
         done = build.mpiferry("diff", *arguments)
         assert (done.returncode, done.stdout, done.stderr.count("\n")) == (status, "", 1)
         assert cause in done.stderr
+
+
+def test_a_job_that_did_not_finish_does_not_pass_for_a_faster_one(build, tmp_path):
+    whole, cut = Scene(tmp_path / "whole", 1), Scene(tmp_path / "cut", 1, "PARTIAL")
+    whole.call(0, "MPI_Pack", 0, 1000, 10)
+    cut.call(0, "MPI_Pack", 0, 10, 10)
+    done = build.mpiferry("diff", whole.close(), cut.close())
+    assert (done.returncode, "ends early" in done.stderr) == (1, True)

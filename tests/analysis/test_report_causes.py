@@ -5,10 +5,11 @@ from functools import partial
 
 import model_job
 import pytest
-from report_scene import Scene, finding_of, finished, started, waits_of
+from report_scene import NO_ROOT, Scene, finding_of, finished, otf2, started, waits_of
 from traces import report_of
 
 LARGE = 1 << 20
+ALLREDUCE = otf2.enums.CollectiveOp.ALLREDUCE
 
 
 @pytest.fixture
@@ -262,8 +263,8 @@ def test_findings_count_no_time_twice_and_predict_their_gain(build, scene):
     assert sum(finding["lost_ns"] for finding in report["findings"]) == report["job"]["mpi_ns"]
     wait = report["findings"][0]
     assert (wait["kind"], wait["site"]["line"], wait["lost_ns"]) == ("collective_wait", 11, 1800)
-    assert wait["advice"].startswith("Even out the work, starting with rank 1's before")
-    assert wait["gain_ns"] == (1800 - report["what_if"]["even_load_ns"]) * 1800 // 2700 == 600
+    assert wait["advice"].endswith("before app.c:11, starting with rank 1's.")
+    assert wait["gain_ns"] == 1000 - 400
     late = wait["worst_culprit"]
     assert (late["rank"], late["start_ns"] - wait["worst_call"]["start_ns"]) == (1, 900)
     assert [f["gain_ns"] for f in report["findings"] if f["kind"] == "mpi_time"] == [100, 100]
@@ -274,6 +275,73 @@ def test_waits_that_mpi_itself_causes_are_not_laid_to_uneven_work(build, scene):
     scene.collective("Barrier", [(800, 900), (0, 900), (0, 900)], 11)
     report = report_of(build, finished(scene, 900, 900, 900))
     assert "starting with" not in finding_of(report, "collective_wait")["advice"]
+
+
+def test_each_wait_is_laid_to_its_own_cause(build, scene):
+    report = report_of(build, two_steps(scene))
+    advice = {
+        f["site"]["line"]: (f["advice"], f["gain_ns"])
+        for f in report["findings"]
+        if f["kind"] == "collective_wait"
+    }
+    assert advice == {
+        line: (
+            f"Even out the work before app.c:{line}, starting with rank {rank}'s.",
+            gain,
+        )
+        for line, rank, gain in [(10, 0, 900 - 367), (1010, 1, 800 - 400)]
+    }
+
+
+@pytest.mark.parametrize("second_pair", [(500, 100), (300, 300)])
+def test_ranks_that_finish_early_are_an_imbalance(build, tmp_path, second_pair):
+    scene = started(Scene(tmp_path / "trace", 4))
+    for members, works in [((0, 1), (900, 900)), ((2, 3), second_pair)]:
+        scene.world = scene.comm(str(members), *members)
+        for rank, work in zip(members, works, strict=True):
+            scene.join(rank, "Barrier", work, max(works), 10)
+    top, *others = report_of(build, finished(scene, 900, 900, *[max(second_pair)] * 2))["findings"]
+    assert (top["kind"], top["culprit_rank"], top["gain_ns"]) == ("imbalance", 0, 900 - 600)
+    assert top["lost_ns"] + sum(finding["lost_ns"] for finding in others) == 1200
+    assert not any(finding["gain_ns"] for finding in others)
+
+
+def test_a_collective_waits_for_the_rank_that_comes_back_to_it_last(build, scene):
+    for rank, back in enumerate((200, 200, 800)):
+        scene.call(rank, "MPI_Iallreduce", 0, 0, 10, [("non_blocking_collective_request", 1)])
+        end = ("non_blocking_collective_complete", ALLREDUCE, scene.world, NO_ROOT, 4, 4, 1)
+        scene.call(rank, "MPI_Wait", back, 810, 11, last=[end])
+    report = report_of(build, finished(scene, 810, 810, 810))
+    top = report["findings"][0]
+    assert (top["kind"], top["lost_ns"], top["culprit_rank"]) == ("collective_wait", 1200, 2)
+    assert top["gain_ns"] == 810 - report["what_if"]["even_load_ns"] == 400
+
+
+def test_an_idle_master_gets_its_share_of_the_work(build, scene):
+    for end in range(600, 6001, 600):
+        scene.receive(0, 1, end - 600 + (end == 6000), end, 11)
+        scene.receive(0, 2, end, end, 11)
+        for worker in (1, 2):
+            scene.send(worker, 0, end, end, 10)
+    report = report_of(build, finished(scene, 6000, 6000, 6000))
+    assert report["what_if"]["even_load_ns"] == pytest.approx(4000, rel=0.1)
+
+
+def test_an_inner_loop_makes_no_slow_iterations(build, scene):
+    moment = 0
+    for number in range(1, 11):
+        for work in (9000 if number == 6 else 1000, 0, 0):
+            moment += work + 10
+            scene.collective("Barrier", [(moment - 10, moment)] * 3, 10)
+    iterations = report_of(build, finished(scene, *[moment] * 3))["iterations"]
+    assert (iterations["count"], iterations["median_ns"]) == (10, 1030)
+    assert [slow["number"] for slow in iterations["slow"]] == [6]
+
+
+def test_a_note_says_when_polling_passes_for_work(build, scene):
+    scene.call(0, "MPI_Test", 0, 1000, 10, polling_time=100)
+    notes = report_of(build, finished(scene, 1000, 1000, 1000))["notes"]
+    assert any(note.startswith("30.0% of the ranks' time lies between") for note in notes)
 
 
 def test_load_balance_between_and_within_nodes(build, tmp_path):

@@ -41,6 +41,9 @@ static void measure_run(const struct history *history)
     for (int i = 0; i < report->rank_count; i++) {
         uint64_t length = is_all ? excess(ranks[i].end, ranks[i].begin) : ranks[i].selected;
         report->ranks[i].useful_time = excess(length, ranks[i].in_mpi);
+        if (is_all && ranks[i].threads > 0 && archive_is_whole(&report->archive)) {
+            report->ranks[i].idle_time = job.end - ranks[i].end;
+        }
         report->has_threads |= ranks[i].threads > 1;
     }
     report->run_begin = job.begin;

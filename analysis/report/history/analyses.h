@@ -10,7 +10,7 @@ void history_analyse(struct history *history);
 
 void what_if_find(const struct history *history, enum change change);
 
-/* By how much a change would shorten the run. `site` is for the changes that need one. */
+/* By how much a change would shorten the run. With a `site`, the change is made only there. */
 uint64_t what_if_gain(const struct history *history, enum change change, const struct site *site);
 
 void critical_path_find(const struct history *history);

@@ -6,6 +6,8 @@
 
 /* Turns a rank's gaps before one site into its part of an even load. */
 struct gap_rule {
+    double sum; /* of the real gaps */
+    double count;
     double factor;
     double added;
     uint32_t seen;
@@ -39,15 +41,14 @@ static bool counts_for_load(const struct even_load *even, const struct past_thre
            selected_gap(even, thread, index) > 0;
 }
 
-/* Until they are turned into rules, the two members hold the gaps' sum and their number. */
 static void add_up_gaps(const struct even_load *even)
 {
     for (uint32_t i = 0; i < even->history->thread_count; i++) {
         const struct past_thread *thread = &even->history->threads[i];
         for (uint32_t index = thread->first_call; index < thread->end_call; index++) {
             struct gap_rule *sums = &even->rules[thread->rank][thread->calls.items[index].share];
-            sums->factor += (double)selected_gap(even, thread, index);
-            sums->added += counts_for_load(even, thread, index);
+            sums->sum += (double)selected_gap(even, thread, index);
+            sums->count += counts_for_load(even, thread, index);
         }
     }
 }
@@ -61,10 +62,10 @@ static struct site_load load_at(const struct even_load *even, const struct site 
     for (size_t i = 0; i < site->shares.count; i++) {
         const struct share *share = site->shares.items[i];
         struct gap_rule sums = even->rules[share->rank][share->number];
-        if (sums.added > 0) {
-            sum += sums.factor;
-            are_alike &= ranks++ == 0 || sums.added == gaps;
-            gaps = sums.added;
+        if (sums.count > 0) {
+            sum += sums.sum;
+            are_alike &= ranks++ == 0 || sums.count == gaps;
+            gaps = sums.count;
         }
     }
     struct site_load load = {.mean_sum = ranks > 0 ? sum / ranks : 0};
@@ -93,42 +94,70 @@ static void find_means(const struct even_load *even)
     }
 }
 
-/* The work before each site is shared among the ranks that come there. Then each rank's work is
- * scaled to the mean, for ranks that do different things. */
-static void make_rules(const struct even_load *even)
+/* Changes gaps whose sum is `sum` to have the sum `wanted`. Much more work is added evenly, since
+ * to multiply short gaps would magnify their noise. */
+static void rescale(struct gap_rule *rule, double sum, double count, double wanted)
+{
+    if (wanted > 2 * sum) {
+        rule->added += (wanted - sum) / count;
+    } else if (sum > 0) {
+        rule->factor *= wanted / sum;
+        rule->added *= wanted / sum;
+    }
+}
+
+static const struct site_load *load_of(const struct even_load *even, int rank, size_t share)
+{
+    return &even->loads[even->history->report->ranks[rank].shares.items[share]->site->number];
+}
+
+/* The work before a site is shared among the ranks that come there. */
+static void even_out_sites(const struct even_load *even, const struct site *only)
 {
     const struct report *report = even->history->report;
-    double *totals = new_zeroed((size_t)report->rank_count, sizeof *totals);
+    for (int rank = 0; rank < report->rank_count; rank++) {
+        for (size_t i = 0; i < report->ranks[rank].shares.count; i++) {
+            struct gap_rule *rule = &even->rules[rank][i];
+            const struct site_load *load = load_of(even, rank, i);
+            rule->factor = 1;
+            rule->seen = 0;
+            if (rule->count == 0 ||
+                (only != NULL && report->ranks[rank].shares.items[i]->site != only)) {
+                continue;
+            }
+            rule->means = load->means;
+            if (load->means == NULL) {
+                rescale(rule, rule->sum, rule->count, load->mean_sum);
+            }
+        }
+    }
+}
+
+/* Then each rank's work is brought to the mean, for ranks that do different things. */
+static void even_out_ranks(const struct even_load *even)
+{
+    const struct report *report = even->history->report;
+    struct gap_rule *totals = new_zeroed((size_t)report->rank_count, sizeof *totals);
     double all = 0;
     double working = 0;
     for (int rank = 0; rank < report->rank_count; rank++) {
         for (size_t i = 0; i < report->ranks[rank].shares.count; i++) {
-            uint32_t site = report->ranks[rank].shares.items[i]->site->number;
-            totals[rank] += even->rules[rank][i].added > 0 ? even->loads[site].mean_sum : 0;
+            totals[rank].sum +=
+                even->rules[rank][i].count > 0 ? load_of(even, rank, i)->mean_sum : 0;
+            totals[rank].count += even->rules[rank][i].count;
         }
-        all += totals[rank];
-        working += totals[rank] > 0;
+        all += totals[rank].sum;
+        working += totals[rank].count > 0;
     }
     for (int rank = 0; rank < report->rank_count; rank++) {
-        double scale = totals[rank] > 0 ? all / working / totals[rank] : 0;
-        for (size_t i = 0; i < report->ranks[rank].shares.count; i++) {
-            struct gap_rule *rule = &even->rules[rank][i];
-            const struct site_load *load =
-                &even->loads[report->ranks[rank].shares.items[i]->site->number];
-            double wanted = load->mean_sum * scale;
-            if (load->means != NULL) {
-                *rule = (struct gap_rule){scale, .means = load->means};
-            } else if (rule->factor > 0) {
-                *rule = (struct gap_rule){.factor = wanted / rule->factor};
-            } else if (rule->added > 0) {
-                *rule = (struct gap_rule){.added = wanted / rule->added};
-            }
+        for (size_t i = 0; i < report->ranks[rank].shares.count && totals[rank].count > 0; i++) {
+            rescale(&even->rules[rank][i], totals[rank].sum, totals[rank].count, all / working);
         }
     }
     free(totals);
 }
 
-struct even_load *even_load_new(const struct history *history)
+struct even_load *even_load_new(const struct history *history, const struct site *only)
 {
     const struct report *report = history->report;
     struct even_load *even = new_zeroed(1, sizeof *even);
@@ -144,7 +173,10 @@ struct even_load *even_load_new(const struct history *history)
         even->loads[site->number] = load_at(even, site);
     }
     find_means(even);
-    make_rules(even);
+    even_out_sites(even, only);
+    if (only == NULL) {
+        even_out_ranks(even);
+    }
     return even;
 }
 

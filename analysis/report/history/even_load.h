@@ -4,7 +4,8 @@
 
 #include "analysis/report/history/history.h"
 
-struct even_load *even_load_new(const struct history *history);
+/* With a site, only the work before that one is shared. */
+struct even_load *even_load_new(const struct history *history, const struct site *only);
 void even_load_free(struct even_load *even);
 
 /* By how much the gap before one of the run's calls grows. Once for each, in their order. */

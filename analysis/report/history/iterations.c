@@ -10,6 +10,8 @@
 #define MOST_SLOW 10
 #define SLOW_FACTOR 2
 #define LEAST_PERCENT_LOST 1
+#define MOST_INNER_TURNS 64
+#define SAMPLED_ITERATIONS 15
 
 /* One site's calls on a thread. */
 struct repetition {
@@ -73,13 +75,13 @@ static struct loop loop_of(const struct history *history, const struct past_thre
 }
 
 /* Each iteration is as long as on the thread where it is longest. */
-static void time_iterations(const struct past_thread *thread, struct loop loop,
+static void time_iterations(const struct past_thread *thread, struct loop loop, uint32_t turns,
                             struct iteration *all)
 {
     uint64_t start = thread->calls.items[loop.first_call].start;
-    for (uint32_t i = loop.first_call, number = 0; i < thread->end_call; i++) {
+    for (uint32_t i = loop.first_call, number = 0, turn = 0; i < thread->end_call; i++) {
         const struct past_call *call = &thread->calls.items[i];
-        if (call->share == loop.last_share) {
+        if (call->share == loop.last_share && ++turn % turns == 0) {
             if (call->end - start >= all[number].time) {
                 all[number] = (struct iteration){number + 1, start, call->end - start, NULL};
             }
@@ -95,6 +97,42 @@ static int compare_iterations(const void *one, const void *other)
     const struct iteration *b = other;
     int order = larger_first(a->time, b->time);
     return order != 0 ? order : larger_first(b->number, a->number);
+}
+
+/* Whether one of every so many turns has nearly all the time. Turns that are too short to
+ * matter may seem to by chance. */
+static bool repeats_after(const struct iteration *turns, uint32_t count, uint32_t period)
+{
+    size_t samples = smaller(count / period, SAMPLED_ITERATIONS);
+    uint64_t sum = 0;
+    uint64_t longest = 0;
+    for (uint32_t place = 0; place < period; place++) {
+        struct iteration some[SAMPLED_ITERATIONS];
+        for (size_t i = 0; i < samples; i++) {
+            some[i] = turns[i * period + place];
+        }
+        qsort(some, samples, sizeof *some, compare_iterations);
+        sum += some[samples / 2].time;
+        longest = larger(longest, some[samples / 2].time);
+    }
+    uint64_t whole = turns[count - 1].start + turns[count - 1].time - turns[0].start;
+    return longest > 4 * (sum - longest) && longest * (count / period) > whole / 4;
+}
+
+/* A thread's only calls may be in an inner loop, such as one over its peers. */
+static uint32_t turns_per_iteration(const struct past_thread *thread, struct loop loop)
+{
+    struct iteration *turns = new_zeroed(loop.count, sizeof *turns);
+    time_iterations(thread, loop, 1, turns);
+    uint32_t found = 1;
+    for (uint32_t period = 2; period <= MOST_INNER_TURNS && found == 1; period++) {
+        if (loop.count % period == 0 && loop.count / period >= LEAST_ITERATIONS &&
+            repeats_after(turns, loop.count, period)) {
+            found = period;
+        }
+    }
+    free(turns);
+    return found;
 }
 
 /* The rank and site whose time without waits is furthest above their mean for an iteration. */
@@ -155,13 +193,14 @@ void iterations_find(const struct history *history)
     for (uint32_t i = 0; i < history->thread_count; i++) {
         const struct past_thread *thread = &history->threads[i];
         struct loop loop = thread->has_begun ? loop_of(history, thread) : (struct loop){0};
+        uint32_t turns = loop.count > found->count ? turns_per_iteration(thread, loop) : 1;
         if (all == NULL && loop.count > 0) {
-            all = new_zeroed(loop.count, sizeof *all);
-            found->count = loop.count;
+            found->count = loop.count / turns;
+            all = new_zeroed(found->count, sizeof *all);
             found->site = history->report->ranks[thread->rank].shares.items[loop.last_share]->site;
         }
-        if (all != NULL && loop.count == found->count) {
-            time_iterations(thread, loop, all);
+        if (all != NULL && loop.count / turns == found->count) {
+            time_iterations(thread, loop, turns, all);
         }
     }
     if (all != NULL) {

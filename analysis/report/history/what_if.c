@@ -193,7 +193,7 @@ static uint64_t length_after(const struct history *history, enum change change,
         .change = change,
         .site = site,
         .clocks = new_zeroed(history->thread_count, sizeof *rerun.clocks),
-        .even_load = change == CHANGE_EVEN_LOAD ? even_load_new(history) : NULL,
+        .even_load = change == CHANGE_EVEN_LOAD ? even_load_new(history, site) : NULL,
     };
     uint64_t length = changed_length(&rerun);
     if (rerun.even_load != NULL) {
@@ -206,9 +206,8 @@ static uint64_t length_after(const struct history *history, enum change change,
 uint64_t what_if_gain(const struct history *history, enum change change, const struct site *site)
 {
     const struct report *report = history->report;
-    return change < CHANGE_COUNT
-               ? excess(report->run_time, report->what_if[change])
-               : excess(report->whole_run_time, length_after(history, change, site));
+    return site == NULL ? excess(report->run_time, report->what_if[change])
+                        : excess(report->whole_run_time, length_after(history, change, site));
 }
 
 /* What lies outside the selection is replayed as it was. A change that would not help is not made.

@@ -98,6 +98,7 @@ static void write_job(struct json *json, const struct report *report)
     json_number(json, "duration_ns", report->duration);
     json_number(json, "run_ns", report->run_time);
     json_number(json, "active_ns", report->active_time);
+    json_number(json, "idle_ns", report->idle_time);
     json_number(json, "setup_ns", report->setup_time);
     json_number_if(json, "matched_messages", report->has_trace, report->matched_messages);
     json_number_if(json, "unmatched_ends", report->has_trace, report->unmatched_ends);

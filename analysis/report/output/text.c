@@ -226,7 +226,8 @@ static void print_findings(const struct report *report, size_t rows)
         char lead[32];
         snprintf(lead, sizeof lead, "%2zu. ", i + 1);
         print_wrapped(lead, "%s (%s)  %s", time_words(finding->lost).text,
-                      percent_words(finding->lost, report->active_time).text, finding->text);
+                      percent_words(finding->lost, report->active_time + report->idle_time).text,
+                      finding->text);
         if (finding->has_gain && finding->gain > 0) {
             print_wrapped("    Try: ", "%s That would save up to %s, or %s of the run.",
                           finding->advice, time_words(finding->gain).text,

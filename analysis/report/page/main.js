@@ -70,11 +70,11 @@ function findingItem(finding, index, timeline) {
     onclick: () => timeline.showFinding(index),
   }, "Show the worst");
   const filled = element("div", {});
-  filled.style.width = percentText(Math.min(finding.lost_ns, report.job.active_ns),
-    report.job.active_ns);
+  const whole = report.job.active_ns + report.job.idle_ns;
+  filled.style.width = percentText(Math.min(finding.lost_ns, whole), whole);
   return element("li", { hidden: index >= FINDINGS_AT_FIRST },
     element("div", {}, element("b", {}, timeText(finding.lost_ns)), " ",
-      element("span", { className: "quiet" }, percentText(finding.lost_ns, report.job.active_ns)),
+      element("span", { className: "quiet" }, percentText(finding.lost_ns, whole)),
       element("div", { className: "meter" }, filled)),
     element("div", {}, element("div", {}, finding.text),
       element("div", { className: "advice" }, `Try: ${finding.advice}${gainText(finding)}`)),

@@ -289,8 +289,9 @@ void call_end(struct replay *replay, struct track *track, const struct event *ev
     call->is_staged |= path_is_staged(span->path);
     traffic_book(replay, track, open.first_movement);
     uint64_t time = call_selected_part(replay, call, span->busy);
-    call->share->costs.time_before +=
-        call_selected_part(replay, call, call_own_length(call) - span->busy);
+    uint64_t between_polls = call_selected_part(replay, call, call_own_length(call) - span->busy);
+    call->share->costs.time_before += between_polls;
+    replay->report->between_polls += between_polls;
     struct gpu_clocks during =
         clocks_since(gpu_read_clocks(replay, track->lane.rank, -1), &open.clocks_at_entry);
     if (call->traits->is_setup) {

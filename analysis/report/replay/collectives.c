@@ -13,6 +13,8 @@ enum series {
     SERIES_WINDOW,
 };
 
+#define JUST_AFTER 8 /* within this fraction of a wait */
+
 struct member {
     struct call *start;
     struct call *completion;
@@ -147,6 +149,32 @@ static void blame_late_neighbours(struct replay *replay, const struct meeting *m
     map_clear(&by_rank);
 }
 
+/* Many MPIs advance a non-blocking collective only inside a call. So a member that ends just after
+ * the last one has come back to complete it has waited for that. One that polls never left. */
+static void blame_late_completion(struct replay *replay, const struct meeting *meeting)
+{
+    const struct call *last = NULL;
+    for (size_t i = 0; i < meeting->members.count; i++) {
+        const struct member *member = &meeting->members.items[i];
+        const struct call *call = member->completion;
+        if (call != NULL && call != member->start && call->prelude == NULL &&
+            (last == NULL || call->span.start > last->span.start)) {
+            last = call;
+        }
+    }
+    for (size_t i = 0; last != NULL && i < meeting->members.count; i++) {
+        struct call *waiter = meeting->members.items[i].completion;
+        if (waiter == NULL) {
+            continue;
+        }
+        uint64_t left = waiter->has_ended ? waiter->span.end : replay->now;
+        uint64_t wait = excess(last->span.start, larger(waiter->span.start, waiter->needed.until));
+        if (left >= last->span.start && left - last->span.start < wait / JUST_AFTER) {
+            wait_blame(waiter, meeting->kind, last, last);
+        }
+    }
+}
+
 /* Nobody waited for a member that came after they had left. Where they must have, the clocks get
  * the benefit of the doubt. */
 static void blame_late_members(struct replay *replay, struct meeting *meeting)
@@ -191,6 +219,7 @@ static void close_meeting(struct replay *replay, struct meeting *meeting)
         blame_late_neighbours(replay, meeting);
     } else if (!meeting->is_confused && meeting->members.count > 0) {
         blame_late_members(replay, meeting);
+        blame_late_completion(replay, meeting);
     }
     for (size_t i = 0; i < meeting->members.count; i++) {
         call_release(replay, meeting->members.items[i].start);

@@ -39,7 +39,8 @@ uninstall_files() {
     local file folder
     [[ -e $target/bin/mpiferry ]] || echo "There is no mpiferry in $target"
     cd "$target/" 2>/dev/null || return 0
-    rm -f bin/mpiferry lib/libmpiferry-*.so lib/mpiferry-probe-* lib/pkgconfig/mpiferry-*.pc \
+    rm -f bin/mpiferry lib/libmpiferry-*.so lib/mpiferry-probe-* lib/mpiferry-readers-*.so \
+        lib/pkgconfig/mpiferry-*.pc \
         share/man/man1/mpiferry.1 share/bash-completion/completions/mpiferry \
         share/modulefiles/mpiferry/[0-9]* "$manuals"/{README,CHANGELOG}.md \
         "$manuals"/docs/{,developers/}*.*

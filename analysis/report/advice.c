@@ -52,6 +52,10 @@ static const char *advice_on(const struct report *report, const struct finding *
     bool is_posted =
         finding->culprit_site != NULL && call_traits_of(finding->culprit_site->call).posts_receive;
     int kind = (int)finding->kind;
+    if (kind < WAIT_KIND_COUNT && finding->culprit_site != NULL &&
+        call_traits_of(finding->culprit_site->call).completes_requests) {
+        return "Have that rank call MPI_Test during its work, so that the transfer advances.";
+    }
     if (kind == WAIT_LATE_SENDER && completes) {
         return "Send earlier, or move work that does not need these data before the wait.";
     }

@@ -317,6 +317,18 @@ def test_a_collective_waits_for_the_rank_that_comes_back_to_it_last(build, scene
     assert top["gain_ns"] == 810 - report["what_if"]["even_load_ns"] == 400
 
 
+@pytest.mark.parametrize(("end", "waits"), [(810, 700), (1500, 0)])
+@pytest.mark.parametrize("away", ["sender", "receiver"])
+def test_a_large_message_waits_for_the_rank_that_is_away(build, scene, away, end, waits):
+    backs = (800, 100) if away == "sender" else (100, 800)
+    scene.call(0, "MPI_Isend", 0, 0, 10, [("mpi_isend", 1, scene.world, 0, LARGE, 1)])
+    scene.call(0, "MPI_Wait", backs[0], end, 11, last=[("mpi_isend_complete", 1)])
+    scene.call(1, "MPI_Irecv", 0, 0, 12, [("mpi_irecv_request", 1)])
+    scene.call(1, "MPI_Wait", backs[1], end, 13, last=[("mpi_irecv", 0, scene.world, 0, LARGE, 1)])
+    report = report_of(build, finished(scene, end, end, end))
+    assert waits_of(report["job"]) == ({f"late_{away}": waits} if waits else {})
+
+
 def test_an_idle_master_gets_its_share_of_the_work(build, scene):
     for end in range(600, 6001, 600):
         scene.receive(0, 1, end - 600 + (end == 6000), end, 11)

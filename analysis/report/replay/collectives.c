@@ -13,8 +13,6 @@ enum series {
     SERIES_WINDOW,
 };
 
-#define JUST_AFTER 8 /* within this fraction of a wait */
-
 struct member {
     struct call *start;
     struct call *completion;
@@ -149,27 +147,20 @@ static void blame_late_neighbours(struct replay *replay, const struct meeting *m
     map_clear(&by_rank);
 }
 
-/* Many MPIs advance a non-blocking collective only inside a call. So a member that ends just after
- * the last one has come back to complete it has waited for that. One that polls never left. */
 static void blame_late_completion(struct replay *replay, const struct meeting *meeting)
 {
     const struct call *last = NULL;
     for (size_t i = 0; i < meeting->members.count; i++) {
         const struct member *member = &meeting->members.items[i];
         const struct call *call = member->completion;
-        if (call != NULL && call != member->start && call->prelude == NULL &&
+        if (call_returns_to(call, member->start) &&
             (last == NULL || call->span.start > last->span.start)) {
             last = call;
         }
     }
     for (size_t i = 0; last != NULL && i < meeting->members.count; i++) {
         struct call *waiter = meeting->members.items[i].completion;
-        if (waiter == NULL) {
-            continue;
-        }
-        uint64_t left = waiter->has_ended ? waiter->span.end : replay->now;
-        uint64_t wait = excess(last->span.start, larger(waiter->span.start, waiter->needed.until));
-        if (left >= last->span.start && left - last->span.start < wait / JUST_AFTER) {
+        if (wait_is_for_return(replay, waiter, last)) {
             wait_blame(waiter, meeting->kind, last, last);
         }
     }

@@ -14,7 +14,8 @@ struct message_end {
     bool is_small; /* a send that could be eager */
     struct call *start;
     struct call *completion;
-    struct call *receive_start; /* of a send that has been matched */
+    struct call *receive_start; /* these two of a send that has been matched */
+    struct call *receive_completion;
 };
 
 static struct message_end *new_end(const struct replay *replay, const struct track *track,
@@ -33,6 +34,7 @@ void message_end_release(struct replay *replay, struct message_end *end)
         call_release(replay, end->start);
         call_release(replay, end->completion);
         call_release(replay, end->receive_start);
+        call_release(replay, end->receive_completion);
         free(end);
     }
 }
@@ -49,6 +51,22 @@ static void blame_receiver(struct replay *replay, const struct message_end *send
         wait_blame_receiver(send->completion, receive, send->time, may_be_eager);
         history_add_dependency(replay->history, send->completion->id,
                                may_be_eager ? NO_CALL : receive->id);
+    }
+}
+
+/* A message that is too large to be eager may need both ranks inside MPI. */
+static void blame_late_return(const struct replay *replay, const struct message_end *send)
+{
+    struct call *sender = send->completion;
+    struct call *receiver = send->receive_completion;
+    if (send->is_small || send->start == NULL || send->start->traits->send_mode == SEND_BUFFERED) {
+        return;
+    }
+    if (call_returns_to(sender, send->start) && wait_is_for_return(replay, receiver, sender)) {
+        wait_blame(receiver, WAIT_LATE_SENDER, sender, sender);
+    } else if (call_returns_to(receiver, send->receive_start) &&
+               wait_is_for_return(replay, sender, receiver)) {
+        wait_blame_receiver(sender, receiver, send->time, false);
     }
 }
 
@@ -75,7 +93,9 @@ static void match(struct replay *replay, const struct channel *channel, struct m
         blame_sender(replay, send->start, receive);
     }
     send->receive_start = call_hold(receive->start);
+    send->receive_completion = send->is_small ? NULL : call_hold(receive->completion);
     blame_receiver(replay, send);
+    blame_late_return(replay, send);
     views_add_arrow(replay->views,
                     &(struct arrow){&send->track->lane, &receive->track->lane, send->time,
                                     receive->time, bytes, channel->tag, channel->comm});
@@ -164,6 +184,7 @@ void message_send_ends(struct replay *replay, struct request *request, struct ca
     }
     request->send->completion = call_hold(call);
     blame_receiver(replay, request->send);
+    blame_late_return(replay, request->send);
 }
 
 void message_withdraw(struct replay *replay, const struct request *request)

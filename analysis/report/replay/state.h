@@ -300,6 +300,13 @@ void wait_blame(struct call *waiter, enum wait_kind kind, const struct call *cul
 void wait_blame_receiver(struct call *waiter, const struct call *receive, uint64_t sent,
                          bool may_be_eager);
 /* Once the call has ended, and nothing more can be learnt of it. */
+/* Many MPIs advance a request only inside a call. These tell whether a rank was away between a
+ * request's start and its completion, which one that polls is not; and whether a call ended just
+ * after such a return, and so has waited for it. */
+bool call_returns_to(const struct call *completion, const struct call *start);
+bool wait_is_for_return(const struct replay *replay, const struct call *waiter,
+                        const struct call *returner);
+
 void wait_book(struct replay *replay, struct call *call);
 
 /* phases.c */

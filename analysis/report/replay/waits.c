@@ -3,6 +3,8 @@
 #include "analysis/report/replay/state.h"
 #include "common/smaller.h"
 
+#define JUST_AFTER 8 /* within this fraction of a wait */
+
 static void keep_later(struct cause *kept, struct cause cause)
 {
     if (cause.until > kept->until || (cause.until == kept->until && cause.kind < kept->kind)) {
@@ -35,6 +37,24 @@ void wait_blame_receiver(struct call *waiter, const struct call *receive, uint64
             keep_later(&waiter->receiver, cause);
         }
     }
+}
+
+bool call_returns_to(const struct call *completion, const struct call *start)
+{
+    return completion != NULL && start != NULL && completion != start &&
+           completion->prelude == NULL;
+}
+
+bool wait_is_for_return(const struct replay *replay, const struct call *waiter,
+                        const struct call *returner)
+{
+    if (waiter == NULL) {
+        return false;
+    }
+    uint64_t left = waiter->has_ended ? waiter->span.end : replay->now;
+    uint64_t explained = larger(waiter->needed.until, waiter->receiver.until);
+    uint64_t wait = excess(returner->span.start, larger(waiter->span.start, explained));
+    return left >= returner->span.start && left - returner->span.start < wait / JUST_AFTER;
 }
 
 /* At least so much of it lies before that moment. */

@@ -329,6 +329,17 @@ def test_a_large_message_waits_for_the_rank_that_is_away(build, scene, away, end
     assert waits_of(report["job"]) == ({f"late_{away}": waits} if waits else {})
 
 
+def test_a_late_start_is_blamed_and_not_the_wait_that_follows_it(build, scene):
+    for rank, second in enumerate((10, 800, 10)):
+        for request, start in [(1, 0), (2, second)]:
+            begin = ("non_blocking_collective_request", request)
+            scene.call(rank, "MPI_Iallreduce", start, start, 10 + request, [begin])
+        end = ("non_blocking_collective_complete", ALLREDUCE, scene.world, NO_ROOT, 4, 4)
+        scene.call(rank, "MPI_Waitall", second + 50, 851, 13, last=[(*end, 1), (*end, 2)])
+    top = report_of(build, finished(scene, 851, 851, 851))["findings"][0]
+    assert (top["culprit_rank"], top["culprit_site"]["line"], top["lost_ns"]) == (1, 12, 2 * 740)
+
+
 def test_an_idle_master_gets_its_share_of_the_work(build, scene):
     for end in range(600, 6001, 600):
         scene.receive(0, 1, end - 600 + (end == 6000), end, 11)

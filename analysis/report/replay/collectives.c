@@ -147,7 +147,7 @@ static void blame_late_neighbours(struct replay *replay, const struct meeting *m
     map_clear(&by_rank);
 }
 
-static void blame_late_completion(struct replay *replay, const struct meeting *meeting)
+static void blame_late_completion(const struct meeting *meeting)
 {
     const struct call *last = NULL;
     for (size_t i = 0; i < meeting->members.count; i++) {
@@ -159,10 +159,7 @@ static void blame_late_completion(struct replay *replay, const struct meeting *m
         }
     }
     for (size_t i = 0; last != NULL && i < meeting->members.count; i++) {
-        struct call *waiter = meeting->members.items[i].completion;
-        if (wait_is_for_return(replay, waiter, last)) {
-            wait_blame(waiter, meeting->kind, last, last);
-        }
+        wait_blame_return(meeting->members.items[i].completion, meeting->kind, last);
     }
 }
 
@@ -210,7 +207,7 @@ static void close_meeting(struct replay *replay, struct meeting *meeting)
         blame_late_neighbours(replay, meeting);
     } else if (!meeting->is_confused && meeting->members.count > 0) {
         blame_late_members(replay, meeting);
-        blame_late_completion(replay, meeting);
+        blame_late_completion(meeting);
     }
     for (size_t i = 0; i < meeting->members.count; i++) {
         call_release(replay, meeting->members.items[i].start);

@@ -55,18 +55,18 @@ static void blame_receiver(struct replay *replay, const struct message_end *send
 }
 
 /* A message that is too large to be eager may need both ranks inside MPI. */
-static void blame_late_return(const struct replay *replay, const struct message_end *send)
+static void blame_late_return(const struct message_end *send)
 {
     struct call *sender = send->completion;
     struct call *receiver = send->receive_completion;
     if (send->is_small || send->start == NULL || send->start->traits->send_mode == SEND_BUFFERED) {
         return;
     }
-    if (call_returns_to(sender, send->start) && wait_is_for_return(replay, receiver, sender)) {
-        wait_blame(receiver, WAIT_LATE_SENDER, sender, sender);
-    } else if (call_returns_to(receiver, send->receive_start) &&
-               wait_is_for_return(replay, sender, receiver)) {
-        wait_blame_receiver(sender, receiver, send->time, false);
+    if (call_returns_to(sender, send->start)) {
+        wait_blame_return(receiver, WAIT_LATE_SENDER, sender);
+    }
+    if (call_returns_to(receiver, send->receive_start)) {
+        wait_blame_return(sender, WAIT_LATE_RECEIVER, receiver);
     }
 }
 
@@ -95,7 +95,7 @@ static void match(struct replay *replay, const struct channel *channel, struct m
     send->receive_start = call_hold(receive->start);
     send->receive_completion = send->is_small ? NULL : call_hold(receive->completion);
     blame_receiver(replay, send);
-    blame_late_return(replay, send);
+    blame_late_return(send);
     views_add_arrow(replay->views,
                     &(struct arrow){&send->track->lane, &receive->track->lane, send->time,
                                     receive->time, bytes, channel->tag, channel->comm});
@@ -184,7 +184,7 @@ void message_send_ends(struct replay *replay, struct request *request, struct ca
     }
     request->send->completion = call_hold(call);
     blame_receiver(replay, request->send);
-    blame_late_return(replay, request->send);
+    blame_late_return(request->send);
 }
 
 void message_withdraw(struct replay *replay, const struct request *request)

@@ -86,6 +86,7 @@ struct call {
     struct cause needed;         /* the latest sender, member or holder of a lock */
     struct cause receiver;       /* the latest that a send had to wait for */
     struct cause eager_receiver; /* the latest that a send may not have needed */
+    struct cause returner;       /* the latest to come back to a request that it shares */
     struct call_part inner;      /* the calls that callbacks made inside it */
     struct call_part copying;
     uint64_t host_copy_time;
@@ -300,12 +301,10 @@ void wait_blame(struct call *waiter, enum wait_kind kind, const struct call *cul
 void wait_blame_receiver(struct call *waiter, const struct call *receive, uint64_t sent,
                          bool may_be_eager);
 /* Once the call has ended, and nothing more can be learnt of it. */
-/* Many MPIs advance a request only inside a call. These tell whether a rank was away between a
- * request's start and its completion, which one that polls is not; and whether a call ended just
- * after such a return, and so has waited for it. */
+/* Many MPIs advance a request only inside a call. So a call may wait for a rank that is away
+ * between a request's start and its completion, which one that polls is not. */
 bool call_returns_to(const struct call *completion, const struct call *start);
-bool wait_is_for_return(const struct replay *replay, const struct call *waiter,
-                        const struct call *returner);
+void wait_blame_return(struct call *waiter, enum wait_kind kind, const struct call *returner);
 
 void wait_book(struct replay *replay, struct call *call);
 

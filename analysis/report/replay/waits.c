@@ -45,16 +45,24 @@ bool call_returns_to(const struct call *completion, const struct call *start)
            completion->prelude == NULL;
 }
 
-bool wait_is_for_return(const struct replay *replay, const struct call *waiter,
-                        const struct call *returner)
+void wait_blame_return(struct call *waiter, enum wait_kind kind, const struct call *returner)
 {
-    if (waiter == NULL) {
-        return false;
+    if (call_ran_until(waiter, returner->span.start)) {
+        keep_later(&waiter->returner,
+                   (struct cause){returner->span.start, kind, returner->share, returner->id});
     }
-    uint64_t left = waiter->has_ended ? waiter->span.end : replay->now;
-    uint64_t explained = larger(waiter->needed.until, waiter->receiver.until);
-    uint64_t wait = excess(returner->span.start, larger(waiter->span.start, explained));
-    return left >= returner->span.start && left - returner->span.start < wait / JUST_AFTER;
+}
+
+/* A return is the cause if the call ends just after it, and nothing else explains half the wait. */
+static void weigh_return(struct call *call)
+{
+    const struct span *span = &call->span;
+    struct cause cause = call->returner;
+    uint64_t explained = larger(span->start, larger(call->needed.until, call->receiver.until));
+    uint64_t more = excess(cause.until, explained);
+    if (more > explained - span->start && excess(span->end, cause.until) < more / JUST_AFTER) {
+        *(cause.kind == WAIT_LATE_RECEIVER ? &call->receiver : &call->needed) = cause;
+    }
 }
 
 /* At least so much of it lies before that moment. */
@@ -158,6 +166,7 @@ void wait_book(struct replay *replay, struct call *call)
     if (call->traits->is_setup) {
         return;
     }
+    weigh_return(call);
     uint64_t first = own_time_until(call, call->needed.until);
     uint64_t waiting = book(replay, call, call->needed, 0, first);
     /* A send that may have been eager is blamed only where nothing else explains the time. */

@@ -163,6 +163,12 @@ def test_only_ranges_are_added_unless_asked_for(any_job, nvtx):
     assert not any("unfinished_gpu_work" in visit.attributes for visit in seen)
 
 
+def test_preloading_the_hooks_by_hand_serves_nvtx_that_is_used_before_mpi(any_job):
+    hooks = any_job.library.with_name("libmpiferry-cuda-hooks.so")
+    result = any_job.run("activity", "ranges", ranks=1, layer="preload", preload=[hooks])
+    assert named(visits(result.trace), "registered")
+
+
 @pytest.mark.parametrize("layer", ["run", "preload"])
 def test_cuda_that_is_loaded_after_mpi_init(job, layer):
     result = job.run("activity_late", ranks=1, layer=layer, env={"MPIFERRY_GPU_ACTIVITY": "on"})

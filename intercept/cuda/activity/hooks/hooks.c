@@ -16,12 +16,15 @@ static void offer_through(const char *variable)
     }
 }
 
+/* NVTX looks only once, perhaps before MPI starts. */
+__attribute__((constructor)) static void offer_to_nvtx(void)
+{
+    offer_through(NVTX_TOOL_VARIABLE);
+}
+
 void mpiferry_hooks_connect(const struct hooks *hooks, bool awaits_driver)
 {
     connected_hooks = hooks;
-    if (hooks->wants_ranges) {
-        offer_through(NVTX_TOOL_VARIABLE);
-    }
     if (awaits_driver) {
         offer_through("CUDA_INJECTION64_PATH");
     }

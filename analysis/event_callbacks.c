@@ -31,11 +31,9 @@ struct event_sink event_sink_for(const struct definitions *definitions)
         sink.attribute_ids[attribute] =
             definitions_id_of(&definitions->attributes, names[attribute]);
     }
-    static const char *const parameters[PARAMETER_COUNT] = {"block_bytes", "neighbourhood_begin",
-                                                            "neighbourhood_end"};
     for (enum parameter parameter = 0; parameter < PARAMETER_COUNT; parameter++) {
         sink.parameter_ids[parameter] =
-            definitions_id_of(&definitions->parameters, parameters[parameter]);
+            definitions_id_of(&definitions->parameters, parameter_names[parameter]);
     }
     return sink;
 }

@@ -3,13 +3,7 @@
 #define ANALYSIS_EVENT_CALLBACKS_H
 
 #include "analysis/event_batch.h"
-
-enum parameter {
-    PARAMETER_BLOCK_BYTES,
-    PARAMETER_NEIGHBOURHOOD_BEGIN,
-    PARAMETER_NEIGHBOURHOOD_END,
-    PARAMETER_COUNT
-};
+#include "common/terms.h"
 
 /* The callbacks' user data. */
 struct event_sink {

@@ -23,8 +23,8 @@ pthread_t threads_start_one(void *(*run)(void *argument), void *argument)
     pthread_t thread;
     pthread_attr_t attributes;
     mallopt(M_ARENA_MAX, 1);
-    mallopt(M_MXFAST,
-            0); /* the replay frees so many small blocks that merging them later is slow */
+    /* The replay frees so many small blocks that merging them later is slow. */
+    mallopt(M_MXFAST, 0);
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_SIZE);
     need_memory(pthread_create(&thread, &attributes, run, argument) == 0);

@@ -1,6 +1,7 @@
 #include "cli/reader_launch.h"
 
 #include "cli/preload.h"
+#include "common/array.h"
 #include "common/files.h"
 #include "common/log.h"
 
@@ -40,7 +41,7 @@ static bool is_one_of_several_ranks(void)
     if (getrusage(RUSAGE_CHILDREN, &children) != 0 || children.ru_minflt > 0) {
         return false;
     }
-    for (size_t i = 0; i < sizeof size_variables / sizeof *size_variables; i++) {
+    for (size_t i = 0; i < COUNT_OF(size_variables); i++) {
         const char *size = getenv(size_variables[i]);
         if (size != NULL) {
             return strtol(size, NULL, 10) > 1 && !parent_has(size_variables[i]);

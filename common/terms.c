@@ -12,3 +12,9 @@ const char *const call_group_names[GROUP_COUNT] = {
     "environment", "point-to-point", "completion", "collective", "one-sided",
     "io",          "communicator",   "local",
 };
+
+const char *const parameter_names[PARAMETER_COUNT] = {
+    "block_bytes",
+    "neighbourhood_begin",
+    "neighbourhood_end",
+};

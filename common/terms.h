@@ -38,8 +38,24 @@ enum call_group {
     GROUP_COUNT
 };
 
+/* Journals hold the numbers. */
+enum mps {
+    MPS_UNKNOWN,
+    MPS_OFF,
+    MPS_ON
+};
+
+/* OTF2 has no records for these, so a trace has them as parameters. */
+enum parameter {
+    PARAMETER_BLOCK_BYTES,
+    PARAMETER_NEIGHBOURHOOD_BEGIN,
+    PARAMETER_NEIGHBOURHOOD_END,
+    PARAMETER_COUNT
+};
+
 extern const char *const memory_kind_names[MEMORY_KIND_COUNT];
 extern const char *const path_names[PATH_COUNT];
 extern const char *const call_group_names[GROUP_COUNT];
+extern const char *const parameter_names[PARAMETER_COUNT];
 
 #endif

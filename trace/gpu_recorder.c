@@ -21,7 +21,7 @@ bool trace_wants_gpu_times(void)
     return atomic_load_explicit(&policy.keeps_timeline, memory_order_relaxed);
 }
 
-void trace_define_gpu(int device, const char uuid[TRACE_UUID_SIZE], enum trace_mps mps)
+void trace_define_gpu(int device, const char uuid[TRACE_UUID_SIZE], enum mps mps)
 {
     if (trace_is_on) {
         journal_define_once(DEFINE_GPU, (uint64_t[4]){(uint64_t)device, mps}, uuid,

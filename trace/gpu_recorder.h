@@ -3,6 +3,8 @@
 #ifndef TRACE_GPU_RECORDER_H
 #define TRACE_GPU_RECORDER_H
 
+#include "common/terms.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -11,15 +13,8 @@ bool trace_wants_gpu_times(void);
 
 #define TRACE_UUID_SIZE 16
 
-/* Journals hold the numbers. */
-enum trace_mps {
-    TRACE_MPS_UNKNOWN,
-    TRACE_MPS_OFF,
-    TRACE_MPS_ON,
-};
-
 /* The rank uses this GPU. */
-void trace_define_gpu(int device, const char uuid[TRACE_UUID_SIZE], enum trace_mps mps);
+void trace_define_gpu(int device, const char uuid[TRACE_UUID_SIZE], enum mps mps);
 
 struct trace_stream {
     uint64_t context; /* cuCtxGetId */

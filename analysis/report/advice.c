@@ -6,8 +6,6 @@
 #include "analysis/report/words.h"
 #include "analysis/threads.h"
 
-#define KEEP_ON_GPU "Keep the data on the GPU; --log protocols says why they pass through the host."
-
 /* For blocking calls. */
 static const char *const usual[LOSS_COUNT] = {
     [WAIT_LATE_SENDER] = "Send earlier, or post MPI_Irecv and compute before the wait.",
@@ -41,7 +39,7 @@ static const char *advice_on_staging(const struct report *report, const struct s
     }
     return report_has_setting(report, "--short-cuts=off")
                ? "Run without --short-cuts off, which keeps the data from staying on the GPU."
-               : KEEP_ON_GPU;
+               : "Keep the data on the GPU; --log protocols says why they pass through the host.";
 }
 
 /* A program may have taken the usual advice already. */
@@ -86,11 +84,6 @@ static const char *advice_on(const struct report *report, const struct finding *
 static bool is_noticeable(const struct report *report, uint64_t gain)
 {
     return gain > report->run_time / 1000;
-}
-
-static uint64_t part_of(uint64_t gain, uint64_t part, uint64_t whole)
-{
-    return part < whole ? (uint64_t)((unsigned __int128)gain * part / whole) : gain;
 }
 
 static uint64_t cost_of_work(const struct share *share)

@@ -295,14 +295,13 @@ static bool is_uneven(const struct report *report)
 static uint64_t claim_waits(struct claims *claims, struct instance *worst)
 {
     const struct report *report = claims->report;
-    uint64_t all = 0;
+    uint64_t all = costs_waiting(&report->total);
     uint64_t largest = 0;
     uint64_t listed = 0;
     for (size_t i = 0; i < report->sites.count; i++) {
         const struct site *site = report->sites.items[i];
         for (enum wait_kind kind = 0; kind < WAIT_KIND_COUNT; kind++) {
             uint64_t wait = site->costs.waits[kind];
-            all += wait;
             largest = larger(largest, wait);
             listed += matters(report, wait) ? wait : 0;
         }

@@ -1,6 +1,7 @@
 #include "intercept/coll/topology.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static void count_neighbours(MPI_Comm comm, int rank, int topology, struct neighbours *neighbours)
 {
@@ -17,6 +18,17 @@ static void count_neighbours(MPI_Comm comm, int rank, int topology, struct neigh
     }
 }
 
+static void find_two_way_neighbours(MPI_Comm comm, int rank, int topology, int count, int *ranks)
+{
+    if (topology == MPI_CART) {
+        for (int i = 0; i < count; i += 2) {
+            pmpi.Cart_shift(comm, i / 2, 1, &ranks[i], &ranks[i + 1]);
+        }
+    } else if (count > 0) {
+        pmpi.Graph_neighbors(comm, rank, count, ranks);
+    }
+}
+
 bool neighbours_find(MPI_Comm comm, int rank, struct neighbours *neighbours)
 {
     int topology = MPI_UNDEFINED;
@@ -29,17 +41,12 @@ bool neighbours_find(MPI_Comm comm, int rank, struct neighbours *neighbours)
     if (ranks == NULL || neighbours->absent == NULL) {
         return false;
     }
-    for (int *side = ranks; side < ranks + count && topology != MPI_DIST_GRAPH; side += sources) {
-        for (int i = 0; topology == MPI_CART && i < sources; i += 2) {
-            pmpi.Cart_shift(comm, i / 2, 1, &side[i], &side[i + 1]);
-        }
-        if (topology == MPI_GRAPH) {
-            pmpi.Graph_neighbors(comm, rank, sources, side);
-        }
-    }
     if (topology == MPI_DIST_GRAPH) {
         pmpi.Dist_graph_neighbors(comm, sources, ranks, ranks + count, neighbours->destinations,
                                   ranks + sources, ranks + sources + count);
+    } else {
+        find_two_way_neighbours(comm, rank, topology, sources, ranks);
+        memcpy(ranks + sources, ranks, (size_t)sources * sizeof *ranks);
     }
     /* Some MPIs let a distributed graph name MPI_PROC_NULL too. */
     for (size_t i = 0; i < count; i++) {

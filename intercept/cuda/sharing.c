@@ -32,9 +32,9 @@ static struct gpu_identity ask_identity(int device)
     driver_call_depth--;
     identity.is_under_mps = is_under_mps > 0;
     trace_define_gpu(device, identity.uuid,
-                     is_under_mps < 0   ? TRACE_MPS_UNKNOWN
-                     : is_under_mps > 0 ? TRACE_MPS_ON
-                                        : TRACE_MPS_OFF);
+                     is_under_mps < 0   ? MPS_UNKNOWN
+                     : is_under_mps > 0 ? MPS_ON
+                                        : MPS_OFF);
     return identity;
 }
 

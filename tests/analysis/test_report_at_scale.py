@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from harness import SANITIZER
-from traces import report_of
+from traces import limited, report_of
 
 
 def halo_trace(build, folder, ranks, events):
@@ -60,8 +60,7 @@ def test_a_report_in_a_ranks_script_waits_for_nobody(job, tmp_path, script, repo
 @pytest.mark.skipif(bool(SANITIZER), reason="a sanitizer needs the addresses")
 def test_long_files_of_many_ranks_fit_a_limit_on_addresses(build, tmp_path):
     trace = halo_trace(build, tmp_path / "halo", 1500, 5000000)
-    limited = ["sh", "-c", 'ulimit -v 60000 && exec "$@"', "sh", build.command]
-    assert "ok: 1500 ranks" in build.run(*limited, "check", trace).stdout
+    assert "ok: 1500 ranks" in limited(build, "-v 60000", "check", trace).stdout
 
 
 def test_one_core_gives_the_same_report(build, tmp_path):
@@ -74,8 +73,8 @@ def test_one_core_gives_the_same_report(build, tmp_path):
 @pytest.mark.skipif(bool(SANITIZER), reason="a sanitizer needs the addresses")
 def test_ten_thousand_ranks_need_few_files_and_little_memory(build, tmp_path):
     trace = halo_trace(build, tmp_path / "halo", 10000, 400000)
-    limited = ["sh", "-c", 'ulimit -n 256 && ulimit -v 524288 && exec "$@"', "sh", build.command]
-    assert "ok: 10000 ranks" in build.run(*limited, "check", trace).stdout
-    report = json.loads(build.run(*limited, "report", trace, "--json").stdout)
+    limits = "-n 256 && ulimit -v 524288"
+    assert "ok: 10000 ranks" in limited(build, limits, "check", trace).stdout
+    report = json.loads(limited(build, limits, "report", trace, "--json").stdout)
     assert (report["job"]["matched_messages"], report["job"]["unmatched_ends"]) == (40000, 0)
     assert report["root_causes"] and report["what_if"]

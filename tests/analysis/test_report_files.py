@@ -6,7 +6,7 @@ import shutil
 import pytest
 from harness import SANITIZER
 from report_scene import Scene
-from traces import report_of
+from traces import limited, report_of
 
 MARK = b"\xef\xbb\xbf"
 EDITS = {
@@ -31,10 +31,6 @@ def assert_both_refuse(build, trace, *words):
         done = build.mpiferry(command, trace)
         assert (done.returncode, done.stdout) == (1, ""), done.stderr
         assert all(word in done.stderr for word in words), done.stderr
-
-
-def limited(build, limit, *arguments):
-    return build.run("sh", "-c", f'ulimit {limit} && exec "$@"', "sh", build.command, *arguments)
 
 
 def ring(folder, ranks, *gaps):

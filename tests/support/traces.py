@@ -68,6 +68,11 @@ def report_of(build: Build, path: Path, *flags: Word) -> Any:
     return json.loads(done.stdout)
 
 
+def limited(build: Build, limit: str, *arguments: Word) -> subprocess.CompletedProcess[str]:
+    """Runs the command after `ulimit LIMIT`."""
+    return build.run("sh", "-c", f'ulimit {limit} && exec "$@"', "sh", build.command, *arguments)
+
+
 def events(folder: Path, *kinds: str, with_run: bool = False) -> list[Record]:
     """The events of those kinds, or all, in the order of time. The region around a rank's whole
     run is left out unless it is asked for."""

@@ -25,14 +25,6 @@ enum attribute {
     ATTRIBUTE_COUNT
 };
 
-/* OTF2 has no records for these. */
-enum parameter {
-    PARAMETER_BLOCK_BYTES,
-    PARAMETER_NEIGHBOURHOOD_BEGIN,
-    PARAMETER_NEIGHBOURHOOD_END,
-    PARAMETER_COUNT
-};
-
 static inline OTF2_LocationRef location_of(uint32_t rank, uint32_t number_in_process)
 {
     return rank | (uint64_t)number_in_process << 32;

@@ -34,9 +34,6 @@ static const struct {
                            OTF2_TYPE_UINT8},
 };
 
-static const char *const parameters[PARAMETER_COUNT] = {"block_bytes", "neighbourhood_begin",
-                                                        "neighbourhood_end"};
-
 struct output {
     OTF2_GlobalDefWriter *writer;
     struct catalog *catalog;
@@ -274,7 +271,7 @@ void write_global_definitions(OTF2_GlobalDefWriter *writer, struct catalog *cata
             writer, i, name, string(&output, attributes[i].description), attributes[i].type);
     }
     for (uint32_t i = 0; i < PARAMETER_COUNT; i++) {
-        OTF2_GlobalDefWriter_WriteParameter(writer, i, string(&output, parameters[i]),
+        OTF2_GlobalDefWriter_WriteParameter(writer, i, string(&output, parameter_names[i]),
                                             OTF2_PARAMETER_TYPE_UINT64);
     }
     write_system(&output);

@@ -90,8 +90,8 @@ static void add_gpu(struct catalog *catalog, uint32_t process, const struct defi
         end += sprintf(end, starts_group ? "-%02x" : "%02x", (unsigned char)gpu->payload[i]);
     }
     uint64_t mps = gpu->head.value[1];
-    if (mps != TRACE_MPS_UNKNOWN) {
-        sprintf(end, " %s", mps == TRACE_MPS_ON ? OUTPUT_WITH_MPS : OUTPUT_WITHOUT_MPS);
+    if (mps != MPS_UNKNOWN) {
+        sprintf(end, " %s", mps == MPS_ON ? OUTPUT_WITH_MPS : OUTPUT_WITHOUT_MPS);
     }
     catalog_add(catalog, ENTRY_GPU,
                 FIELDS(process, catalog_string(catalog, text), (uint32_t)gpu->head.value[0]), NULL,

@@ -35,7 +35,6 @@ const struct definition *rank_journal_get(const struct rank_journal *journal,
                                           enum definition_type type, uint64_t number);
 
 /* One of the texts of the process's definition; empty if there is none. */
-/* Empty if the journal lacks it. */
 const char *rank_journal_text(const struct rank_journal *journal, enum process_text which);
 
 /* The group that a communicator's peers are ranks of. Null if it is unknown. */

@@ -75,7 +75,7 @@ enum definition_type {
     DEFINE_WINDOW_NAME, /* window; text */
     DEFINE_STREAM,      /* context, stream, device, whether it is the layer's */
     DEFINE_PLACE,       /* in Python or Julia code: line; texts of the function and the file */
-    DEFINE_GPU,         /* device, enum trace_mps; the 16 bytes of its UUID */
+    DEFINE_GPU,         /* device, enum mps; the 16 bytes of its UUID */
     DEFINE_TYPE_COUNT
 };
 

@@ -12,7 +12,7 @@ struct python_places {
 };
 
 struct python_place {
-    uint32_t number;    /* of its DEFINE_PYTHON_PLACE */
+    uint32_t number;    /* of its DEFINE_PLACE */
     bool is_go_between; /* it only passes on a call of the program's */
 };
 

@@ -1,5 +1,7 @@
 #include "trace/python/text.h"
 
+#include "common/utf8.h"
+
 #include <string.h>
 
 static uint32_t character_at(struct python_text text, size_t at)
@@ -9,30 +11,24 @@ static uint32_t character_at(struct python_text text, size_t at)
                              : PYTHON_FIELD(uint32_t, text.characters, at);
 }
 
-static size_t encode(uint32_t character, uint8_t bytes[4])
+static size_t encode(uint32_t character, char bytes[UTF8_LONGEST])
 {
     if (character >= 0xdc80 && character <= 0xdcff) {
         /* Python's stand-in for a byte of a file's name that it could not decode. */
-        bytes[0] = (uint8_t)character;
+        bytes[0] = (char)character;
         return 1;
     }
     if (character == 0 || (character >= 0xd800 && character <= 0xdfff)) {
         character = '?';
     }
-    static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
-    size_t more = (size_t)(character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
-    for (size_t i = more; i > 0; i--, character >>= 6) {
-        bytes[i] = 0x80 | (character & 0x3f);
-    }
-    bytes[0] = (uint8_t)(leads[more] | character);
-    return more + 1;
+    return utf8_encode(character, bytes);
 }
 
 size_t python_text_encode(struct python_text text, char *output, size_t room)
 {
     size_t used = 0;
     for (size_t at = 0; at < text.size; at += text.width) {
-        uint8_t bytes[4];
+        char bytes[UTF8_LONGEST];
         size_t count = encode(character_at(text, at), bytes);
         if (used + count >= room) {
             break;

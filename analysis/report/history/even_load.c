@@ -170,7 +170,9 @@ struct even_load *even_load_new(const struct history *history, const struct site
     add_up_gaps(even);
     size_t cursor = 0;
     for (const struct site *site; (site = map_next(&report->site_map, &cursor)) != NULL;) {
-        even->loads[site->number] = load_at(even, site);
+        if (only == NULL || site == only) {
+            even->loads[site->number] = load_at(even, site);
+        }
     }
     find_means(even);
     even_out_sites(even, only);

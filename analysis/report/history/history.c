@@ -86,17 +86,17 @@ struct call_id history_begin_call(struct history *history, uint32_t thread,
 
 /* Programs ask MPI_Initialized and its like long before the run, and after it. */
 static void bound_run(struct past_thread *thread, uint32_t index, enum site_kind kind,
-                      const struct past_call *call)
+                      uint64_t start, uint64_t end)
 {
-    thread->outside_so_far += excess(call->start, thread->last_end);
-    thread->last_end = call->end;
+    thread->outside_so_far += excess(start, thread->last_end);
+    thread->last_end = end;
     if (kind == SITE_STARTS_MPI && !thread->has_started_mpi) {
         thread->has_started_mpi = true;
-        thread->begin = call->end;
+        thread->begin = end;
         thread->outside_so_far = 0;
         thread->first_call = index + 1;
     } else if (kind == SITE_ENDS_MPI) {
-        thread->end = call->start;
+        thread->end = start;
         thread->outside = thread->outside_so_far;
         thread->end_call = index + 1;
     }
@@ -106,8 +106,7 @@ static void bound_run(struct past_thread *thread, uint32_t index, enum site_kind
 void history_end_call(struct history *history, struct call_id id, const struct site *site,
                       uint64_t start, uint64_t end)
 {
-    bound_run(&history->threads[id.thread], id.index, site->kind,
-              &(struct past_call){.start = start, .end = end});
+    bound_run(&history->threads[id.thread], id.index, site->kind, start, end);
     if (history->room > 0) {
         struct past_call *kept = history_call(history, id);
         kept->start = start;

@@ -152,11 +152,6 @@ static inline uint64_t gap_start(const struct past_thread *thread, uint32_t inde
     return index > thread->first_call ? thread->calls.items[index - 1].end : thread->begin;
 }
 
-static inline uint64_t gap_before(const struct past_thread *thread, uint32_t index)
-{
-    return excess(thread->calls.items[index].start, gap_start(thread, index));
-}
-
 /* The first of the run's calls that ends after that moment, or else `end_call`. */
 uint32_t first_call_ending_after(const struct past_thread *thread, uint64_t moment);
 

@@ -149,9 +149,7 @@ void call_begin(struct replay *replay, struct track *track, const struct event *
 
 uint64_t call_time_inside_mpi(const struct call *call, uint64_t stretch)
 {
-    uint64_t length = call_own_length(call);
-    uint64_t busy = call->span.busy;
-    return busy == length ? stretch : (uint64_t)((unsigned __int128)stretch * busy / length);
+    return part_of(stretch, call->span.busy, call_own_length(call));
 }
 
 uint64_t call_selected_part(const struct replay *replay, const struct call *call, uint64_t time)
@@ -159,7 +157,7 @@ uint64_t call_selected_part(const struct replay *replay, const struct call *call
     uint64_t length = call->span.end - call->span.start;
     uint64_t selected =
         selected_between(replay, call->is_in_phase, call->span.start, call->span.end);
-    return selected == length ? time : (uint64_t)((unsigned __int128)time * selected / length);
+    return part_of(time, selected, length);
 }
 
 uint64_t call_time_on_gpu(const struct replay *replay, const struct call *call)

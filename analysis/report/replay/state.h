@@ -300,12 +300,12 @@ void wait_blame(struct call *waiter, enum wait_kind kind, const struct call *cul
                 const struct call *source);
 void wait_blame_receiver(struct call *waiter, const struct call *receive, uint64_t sent,
                          bool may_be_eager);
-/* Once the call has ended, and nothing more can be learnt of it. */
 /* Many MPIs advance a request only inside a call. So a call may wait for a rank that is away
  * between a request's start and its completion, which one that polls is not. */
 bool call_returns_to(const struct call *completion, const struct call *start);
 void wait_blame_return(struct call *waiter, enum wait_kind kind, const struct call *returner);
 
+/* Once the call has ended, and nothing more can be learnt of it. */
 void wait_book(struct replay *replay, struct call *call);
 
 /* phases.c */

@@ -2,6 +2,7 @@
 #include "intercept/cuda/activity/hooks/hooks.h"
 
 #include "common/map.h"
+#include "common/utf8.h"
 
 #define NVTX_NO_IMPL
 #include <nvtx3/nvToolsExt.h>
@@ -13,19 +14,13 @@ enum {
     LONGEST_WIDE_NAME = 1024 /* in bytes of UTF-8 */
 };
 
-/* Whatever the program's locale. */
 static const char *to_utf8(const wchar_t *wide, char text[LONGEST_WIDE_NAME])
 {
-    static const unsigned char leads[] = {0x00, 0xc0, 0xe0, 0xf0};
     char *end = text;
-    for (; wide && *wide && end + sizeof leads < text + LONGEST_WIDE_NAME; wide++) {
+    for (; wide && *wide && end + UTF8_LONGEST < text + LONGEST_WIDE_NAME; wide++) {
         uint32_t code = (uint32_t)*wide;
         code = code > 0x10ffff || (code >= 0xd800 && code < 0xe000) ? 0xfffd : code;
-        int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-        *end++ = (char)(leads[more] | code >> 6 * more);
-        while (more-- > 0) {
-            *end++ = (char)(0x80 | (code >> 6 * more & 0x3f));
-        }
+        end += utf8_encode(code, end);
     }
     *end = '\0';
     return text;

@@ -95,13 +95,18 @@ int probe_and_correct(struct call *call, struct comm *comm, const int *found)
 
 static int receive_early(struct call *call, MPI_Message *message, struct early_message *early)
 {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     early->length = length_of(call->status);
     int error = pmpi.Mrecv(early->bytes, early->length, MPI_BYTE, message, MPI_STATUS_IGNORE);
     if (error == MPI_SUCCESS) {
+        /* On one rank, MPICH 4.0 cannot receive a message whose send was freed before the probe.
+         * So no thread may take another's either. */
         MPI_Request request;
+        layer_lock(&lock);
         pmpi.Isend(NULL, 0, MPI_BYTE, layer.rank, TAG_OF_EARLY_MESSAGE, layer.comm, &request);
-        pmpi.Request_free(&request);
         pmpi.Mprobe(layer.rank, TAG_OF_EARLY_MESSAGE, layer.comm, message, MPI_STATUS_IGNORE);
+        layer_unlock(&lock);
+        pmpi.Request_free(&request);
     }
     return error;
 }

@@ -108,6 +108,10 @@ def test_lookalikes_and_other_forms(job, mps):
     assert paths_of(result) >= ALL_THREE
 
 
+def test_lookalikes_in_a_job_of_one_rank(job):
+    assert "mapped" in paths_of(run(job, {}, *LOOKALIKES, ranks=1, warns="every length"))
+
+
 @with_and_without_mps
 def test_exchanges_and_buffered_sends(job, mps):
     cases = ["all_ranks_exchange_in_the_same_way", "buffered_sends_need_no_receiver"]

@@ -5,7 +5,7 @@
 enum {
     LONGEST = 260,
     SLOTS = 120,
-    MOST_MESSAGES = LONGEST + 1 + 2 * SLOTS + 1,
+    MOST_MESSAGES = 1 + LONGEST + 1 + 2 * SLOTS + 1,
     ROOM = 1000
 };
 
@@ -14,6 +14,7 @@ enum manner {
     BY_PROBE,
     BY_MATCHED_PROBE,
     BY_PROBE_PAST_PENDING, /* only host messages are probed, and the others are left pending */
+    BY_MATCHED_PROBE_PAST_PENDING, /* the other way round, so the layer receives some early */
     BY_EARLY_RECEIVE,
     MANNER_COUNT
 };
@@ -98,17 +99,19 @@ static void check_arrival(const struct trial *trial, int i, const MPI_Status *st
 static void receive_all(const struct trial *trial, int first, enum manner manner,
                         MPI_Request *pending)
 {
+    bool matches = manner == BY_MATCHED_PROBE || manner == BY_MATCHED_PROBE_PAST_PENDING;
+    bool passes = manner == BY_PROBE_PAST_PENDING || manner == BY_MATCHED_PROBE_PAST_PENDING;
+    enum kind passed = matches ? HOST : DEVICE;
     for (int i = first; i < trial->count; i++) {
         MPI_Status status;
         MPI_Message matched;
         check_note("tag %d, message %d, manner %d", trial->tag, i, manner);
         pending[i] = MPI_REQUEST_NULL;
-        if (manner == BY_EARLY_RECEIVE ||
-            (manner == BY_PROBE_PAST_PENDING && trial->out[i].buffer.kind == DEVICE)) {
+        if (manner == BY_EARLY_RECEIVE || (passes && trial->out[i].buffer.kind == passed)) {
             MPI_Irecv(FROM_PREVIOUS(trial->in[i], trial->tag), &pending[i]);
             continue;
         }
-        if (manner == BY_MATCHED_PROBE) {
+        if (matches) {
             MPI_Mprobe(previous_rank, trial->tag, MPI_COMM_WORLD, &matched, &status);
         } else if (manner != BY_RECEIVE) {
             MPI_Probe(previous_rank, trial->tag, MPI_COMM_WORLD, &status);
@@ -116,8 +119,8 @@ static void receive_all(const struct trial *trial, int first, enum manner manner
         if (manner != BY_RECEIVE) {
             CHECK_EQUAL(bytes_in(&status), trial->out[i].bytes);
         }
-        manner == BY_MATCHED_PROBE ? MPI_Mrecv(OPERAND(trial->in[i]), &matched, &status)
-                                   : MPI_Recv(FROM_PREVIOUS(trial->in[i], trial->tag), &status);
+        matches ? MPI_Mrecv(OPERAND(trial->in[i]), &matched, &status)
+                : MPI_Recv(FROM_PREVIOUS(trial->in[i], trial->tag), &status);
         check_arrival(trial, i, &status);
     }
 }
@@ -149,6 +152,7 @@ CASE(every_length_before_between_and_after_control_messages)
     for (int round = 0; round < 3 * MANNER_COUNT; round++) {
         struct trial *trial = trial_new();
         bool is_after = round % 3 == 1, is_between = round % 3 == 2;
+        add(trial, HOST, ROOM);
         add_controls(trial, is_after ? SLOTS + 1 : is_between ? 4 : 0);
         for (int length = 0; length <= LONGEST; length++) {
             add(trial, HOST, length);

@@ -3,6 +3,8 @@ CALL_TABLES := $(wildcard intercept/mpi/*.table)
 INTERCEPT_FOLDERS := $(addprefix intercept/,mpi core node p2p p2p/remote coll rma io stream calls)
 
 $(addprefix $(BUILD)/obj/trace/,calls.o events.o matching.o totals.o): PROJECT_FLAGS += $(NARROW_LOADS)
+# At -O2, GCC leaves the loops that combine numbers scalar. Vectors change no element's bits.
+$(BUILD)/obj/intercept/layout/reduction.o: PROJECT_FLAGS += -ftree-vectorize
 
 define library_rules
 INTERCEPT_OBJECTS_$1 := \

@@ -2,7 +2,6 @@
 
 #include "common/map.h"
 #include "intercept/coll/edge_order.h"
-#include "intercept/coll/hierarchy.h"
 #include "intercept/coll/topology.h"
 #include "intercept/core/errors.h"
 #include "intercept/core/freed_requests.h"
@@ -68,12 +67,6 @@ static bool must_follow(const struct communicator_call *making, const struct com
            (parent != NULL && (parent->spawn_token != 0 || parent->is_for_streams));
 }
 
-static int run_making(struct plan *plan, struct call *call)
-{
-    MAKING_COMMUNICATOR(call);
-    return plan_run(plan, call);
-}
-
 /* Nested calls too: only some members may be in a callback, and all must agree on short cuts. */
 int on_new_comm(struct communicator_call *making)
 {
@@ -90,7 +83,7 @@ int on_new_comm(struct communicator_call *making)
         describe(&plan, call, OTF2_COLLECTIVE_OP_CREATE_HANDLE);
     }
     *making->made = MPI_COMM_NULL; /* MPICH 5 can report success after an error */
-    error = run_making(&plan, call);
+    error = plan_run(&plan, call);
     if (error != MPI_SUCCESS || *making->made == MPI_COMM_NULL || !must_follow(making, plan.comm)) {
         return error;
     }
@@ -119,7 +112,6 @@ static void adopt_duplicate(void *state, bool happened)
     }
     members_release(duplicate->origin.members);
     free(duplicate);
-    hierarchies_end_making();
 }
 
 int on_comm_idup(struct communicator_call *making)
@@ -130,7 +122,7 @@ int on_comm_idup(struct communicator_call *making)
     if (layer.running && !call->nested) {
         edge_order_prepare();
     }
-    bool is_followed = layer.running && (hierarchies_are_on || must_follow(making, plan.comm));
+    bool is_followed = layer.running && must_follow(making, plan.comm);
     if (error != MPI_SUCCESS || !is_followed || making->made == NULL || call->request == NULL) {
         return error != MPI_SUCCESS ? error : call_invoke(call);
     }
@@ -143,7 +135,6 @@ int on_comm_idup(struct communicator_call *making)
     duplicate->origin.key = comm_next_key(duplicate->origin.counter, duplicate->origin.key);
     duplicate->origin.is_numbered = true;
     members_hold(duplicate->origin.members);
-    hierarchies_begin_making(call->nested);
     plan.operation.on_end = adopt_duplicate;
     plan.operation.state = duplicate;
     describe(&plan, call, OTF2_COLLECTIVE_OP_CREATE_HANDLE);

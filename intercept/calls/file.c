@@ -2,7 +2,6 @@
 
 #include "intercept/calls/family.h"
 #include "intercept/calls/object_scope.h"
-#include "intercept/coll/hierarchy.h"
 #include "intercept/core/datatype_contents.h"
 #include "intercept/core/errors.h"
 #include "intercept/core/flatten.h"
@@ -39,7 +38,6 @@ int on_file_collective(struct file_call *change)
 
 int on_file_open(struct file_call *opening)
 {
-    MAKING_COMMUNICATOR(&opening->call);
     struct call *call = &opening->call;
     call_enter_plainly(call);
     struct comm *comm;

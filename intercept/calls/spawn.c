@@ -4,7 +4,6 @@
 
 #include "common/array.h"
 #include "common/files.h"
-#include "intercept/coll/hierarchy.h"
 #include "intercept/core/comm.h"
 #include "intercept/core/errors.h"
 #include "intercept/core/scope.h"
@@ -177,7 +176,6 @@ static int start_children(struct spawn_call *spawn)
 
 int on_spawn(struct spawn_call *spawn)
 {
-    MAKING_COMMUNICATOR(&spawn->call);
     struct launch launch
         __attribute__((cleanup(launch_clear))) = {.token_variable = spawn->token_variable};
     bool is_root = false;
@@ -232,7 +230,6 @@ static bool wrap_all(struct launches *all, struct spawn_call *spawn)
 
 int on_spawn_multiple(struct spawn_call *spawn)
 {
-    MAKING_COMMUNICATOR(&spawn->call);
     bool is_root = false;
     int error = enter(spawn, &is_root);
     if (error != MPI_SUCCESS || !is_root || spawn->count <= 0 || spawn->commands == NULL ||

@@ -2,7 +2,6 @@
 
 #include "intercept/calls/family.h"
 #include "intercept/calls/object_scope.h"
-#include "intercept/coll/hierarchy.h"
 #include "intercept/core/errors.h"
 #include "intercept/core/layer.h"
 #include "intercept/core/policy.h"
@@ -196,7 +195,6 @@ static bool has_bad_arguments(const struct window_call *creation)
 
 int on_win_create(struct window_call *creation)
 {
-    MAKING_COMMUNICATOR(&creation->call);
     struct call *call = &creation->call;
     struct comm *comm;
     int error = comm_find(call->comm, &comm);

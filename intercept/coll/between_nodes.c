@@ -68,7 +68,7 @@ static bool blocks_are_suitable(const struct collective_query *asked)
                : size <= MOST_PERSONAL_RANKS && bytes >= LEAST_PERSONAL_BLOCK;
 }
 
-/* The rails give the MPI packed numbers. */
+/* The rails combine packed numbers. */
 static bool is_packed_reduction(const struct collective_call *collective,
                                 struct reduction *reduction)
 {
@@ -117,16 +117,16 @@ static const char *obstacle_in(const struct hierarchy *hierarchy,
         return NULL;
     }
     if (hierarchy->state != HIERARCHY_BUILT) {
-        return hierarchy->state == HIERARCHY_LACKING
-                   ? "a rank could not make a private communicator"
-                   : NULL;
+        return hierarchy->state == HIERARCHY_LACKING ? "a rank was out of memory or channels"
+                                                     : NULL;
     }
-    if (pattern == ALLGATHER && hierarchy->nodes * hierarchy->rails != size) {
+    if (pattern == ALLGATHER && hierarchy->rail.size * hierarchy->rails != size) {
         return "the nodes differ in their numbers of ranks";
     }
     /* Every node gets the whole result, which pays only if it stands for several ranks. */
-    return pattern == REDUCE_SCATTER && size < 2 * hierarchy->nodes ? "the nodes have too few ranks"
-                                                                    : NULL;
+    return pattern == REDUCE_SCATTER && size < 2 * hierarchy->rail.size
+               ? "the nodes have too few ranks"
+               : NULL;
 }
 
 /* Gives every rank the OR of all their flags, and the MPI the calls on which they disagree. */

@@ -1,9 +1,10 @@
-/* How the ranks of a communicator lie on their nodes. Those of one node make exchanges. A rail is a
- * private communicator with one rank of each node: the first ones, the second ones, and so on. */
+/* How the ranks of a communicator lie on their nodes. Those of one node make exchanges. A rail has
+ * one rank of each node: the first ones, the second ones, and so on. */
 #ifndef INTERCEPT_COLL_HIERARCHY_H
 #define INTERCEPT_COLL_HIERARCHY_H
 
 #include "intercept/coll/exchange.h"
+#include "intercept/coll/rail.h"
 
 struct hierarchy {
     struct comm_part part;
@@ -22,11 +23,10 @@ struct hierarchy {
     int16_t local_ranks[MOST_CHANNEL_RANKS];
     struct exchange_block *blocks[2]; /* room for those of one exchange */
 
-    int nodes;
-    int node;
-    int *node_of;  /* each rank's, which is the rank of that node in any rail */
-    int rails;     /* as many as the smallest node has members */
-    MPI_Comm rail; /* null in the members beyond those */
+    int *node_of;     /* each rank's, which is the rank of that node in any rail */
+    int rails;        /* as many as the smallest node has members */
+    struct rail rail; /* the members beyond those have only its rank and size */
+    struct rail_address address;
 };
 
 /* Whether every rank of the job makes collectives between nodes. */
@@ -37,22 +37,6 @@ void hierarchies_start(const char *obstacle);
 
 /* The communicator's, which is made unbuilt if it has none. Null if memory is short. */
 struct hierarchy *hierarchy_of(struct comm *comm);
-
-/* Around the program's making of a communicator, during which no hierarchy is built. The first may
- * wait for one that all its ranks are building. */
-void hierarchies_begin_making(bool is_nested);
-void hierarchies_end_making(void);
-
-static inline void end_making_with_scope(const bool *unused)
-{
-    (void)unused;
-    hierarchies_end_making();
-}
-
-/* For the rest of the block. The MPI also makes one for each window, file and spawn. */
-#define MAKING_COMMUNICATOR(call)                                                                  \
-    const bool is_making __attribute__((cleanup(end_making_with_scope))) =                         \
-        (hierarchies_begin_making((call)->nested), true)
 
 /* Collective. It leaves the hierarchy built on all ranks, or lacking on all. */
 void hierarchy_build(struct hierarchy *hierarchy, const struct comm *comm);

@@ -4,11 +4,13 @@
 #include "common/log.h"
 #include "intercept/copy/pipeline.h"
 
+#include <string.h>
+
 enum {
     CHUNKS_WANTED = 8,
     LEAST_CHUNK = 256 << 10,
     USUAL_CHUNK = 2 << 20,
-    LEAST_FOR_A_RANK = 64 << 10, /* an MPI cuts a long collective into a message for each */
+    LEAST_FOR_A_RANK = 64 << 10, /* a long collective is cut into a message for each */
     LARGEST_CHUNK = 8 << 20
 };
 
@@ -26,33 +28,30 @@ static uint64_t step_of(const struct network_call *call)
 }
 
 /* Where there is a block for each rank, whole steps travel, since they are that far apart. */
-static int move(const struct network_call *call, char *out, char *in, int bytes, int step)
+static int move(const struct network_call *call, char *out, char *in, uint64_t bytes, int step)
 {
     MPI_Comm comm = call->comm;
     switch (call->pattern) {
     case BROADCAST:
-        return pmpi.Bcast(in, bytes, MPI_BYTE, call->root, comm);
+        return rail_broadcast(call->rail, in, bytes, call->root);
     case GATHER:
         return pmpi.Gather(out, step, MPI_BYTE, in, step, MPI_BYTE, call->root, comm);
     case SCATTER:
         return pmpi.Scatter(out, step, MPI_BYTE, in, step, MPI_BYTE, call->root, comm);
     case ALLGATHER:
-        return pmpi.Allgather(out, step, MPI_BYTE, in, step, MPI_BYTE, comm);
+        memcpy(in + (size_t)call->rank * (size_t)step, out, bytes);
+        return rail_allgather(call->rail, in, (uint64_t)step);
     case ALLTOALL:
         return pmpi.Alltoall(out, step, MPI_BYTE, in, step, MPI_BYTE, comm);
-    case REDUCE: /* not in place, where MPICH 4.0 crashes */
-        return pmpi.Reduce(out, in, bytes / (int)call->type_size, call->type, call->op, call->root,
-                           comm);
     default:
-        return pmpi.Allreduce(MPI_IN_PLACE, in, bytes / (int)call->type_size, call->type, call->op,
-                              comm);
+        return rail_reduce(call->rail, in, in + step, bytes, call->reduction, call->root);
     }
 }
 
 /* Of a chunk's blocks, those that come before the ones that are received. */
 static int count_sent_blocks(const struct network_call *call)
 {
-    if (call->pattern == BROADCAST || call->pattern == ALLREDUCE) {
+    if (call->pattern == BROADCAST || call->pattern == REDUCE) {
         return 0;
     }
     bool scatters = call->pattern == SCATTER && call->rank == call->root;
@@ -66,10 +65,13 @@ bool network_run(const struct network_call *call)
     uint64_t places[1 + MOST_BLOCKS];
     uint64_t step = step_of(call);
     int sent = count_sent_blocks(call);
-    int blocks = sent + (call->places != NULL ? call->size : 1);
+    int received = call->places != NULL ? call->size : 1;
+    int blocks = sent + received + (call->pattern == REDUCE); /* which needs scratch memory */
     INVARIANT(blocks <= 1 + MOST_BLOCKS && (uint64_t)blocks * step <= sizeof spare);
     for (int i = 0; i < blocks; i++) {
-        places[i] = i < sent ? NOWHERE : call->places != NULL ? call->places[i - sent] : 0;
+        places[i] = i < sent || i == sent + received ? NOWHERE
+                    : call->places != NULL           ? call->places[i - sent]
+                                                     : 0;
     }
     struct pipeline pipeline = {.from = call->from,
                                 .to = call->to,
@@ -83,7 +85,7 @@ bool network_run(const struct network_call *call)
         struct chunk *chunk = pipeline.has_failed ? NULL : pipeline_next(&pipeline);
         char *data = chunk != NULL ? chunk->data : spare;
         int result = move(call, data, data + (uint64_t)sent * step,
-                          (int)smaller(step, call->bytes - first), (int)step);
+                          smaller(step, call->bytes - first), (int)step);
         error = error != MPI_SUCCESS ? error : result;
     }
     if (error != MPI_SUCCESS) {

@@ -1,9 +1,10 @@
-/* The part of a collective that crosses the network: the MPI's own collective, a chunk at a time,
- * while the next chunk is downloaded and the last one uploaded. */
+/* The part of a collective that crosses the network: a collective on host memory for each
+ * chunk, while the next chunk is downloaded and the last one uploaded. */
 #ifndef INTERCEPT_COLL_NETWORK_H
 #define INTERCEPT_COLL_NETWORK_H
 
 #include "intercept/coll/exchange.h"
+#include "intercept/coll/rail.h"
 
 enum {
     NETWORK_GRAIN = 4096, /* holds whole elements */
@@ -15,8 +16,9 @@ enum {
 
 /* A region is empty where there is nothing to give or to take. */
 struct network_call {
-    enum pattern pattern; /* no scan or reduce-scatter */
-    MPI_Comm comm;
+    enum pattern pattern;    /* none after REDUCE, whose root may be EVERY_NODE */
+    MPI_Comm comm;           /* of a gather, a scatter or an all-to-all */
+    const struct rail *rail; /* of the others */
     int rank;
     int size;
     int root;
@@ -25,10 +27,7 @@ struct network_call {
     struct region to;
     const uint64_t *places; /* where each rank's block goes in `to`, if this rank gets them all */
     bool keeps_own_block;   /* as the root of a scatter in place does, where it need not exist */
-    /* Of a reduction. */
-    MPI_Datatype type;
-    uint64_t type_size;
-    MPI_Op op;
+    struct reduction reduction;
 };
 
 /* False if anything has failed. It makes all its MPI calls even so, and leaves no rank waiting. */

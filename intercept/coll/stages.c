@@ -6,8 +6,7 @@
 
 enum {
     LEAST_SHARE = 64 << 10,
-    LARGEST_SCRATCH = 8 << 20,
-    EVERY_NODE = -1
+    LARGEST_SCRATCH = 8 << 20
 };
 
 struct work {
@@ -90,9 +89,9 @@ static void run_exchange(struct work *work, struct exchange *exchange)
 static void cross(struct work *work, struct network_call call)
 {
     const struct hierarchy *hierarchy = work->hierarchy;
-    call.comm = hierarchy->rail;
-    call.rank = hierarchy->node;
-    call.size = hierarchy->nodes;
+    call.rail = &hierarchy->rail;
+    call.rank = hierarchy->rail.rank;
+    call.size = hierarchy->rail.size;
     work->has_failed |= call.bytes > 0 && !hierarchy->channel.is_broken && !network_run(&call);
 }
 
@@ -114,7 +113,7 @@ static void broadcast(struct work *work, struct span all)
     int root = work->collective->root;
     struct span share = share_of(work, all, work->own);
     struct network_call call = {BROADCAST, .bytes = share.bytes, .root = hierarchy->node_of[root]};
-    if (call.root == hierarchy->node) {
+    if (call.root == hierarchy->rail.rank) {
         struct exchange exchange = new_exchange(work, BROADCAST);
         while (hierarchy->members[exchange.root] != root) {
             exchange.root++;
@@ -128,7 +127,7 @@ static void broadcast(struct work *work, struct span all)
         call.to = part_of(work->out, share);
     }
     cross(work, call);
-    if (call.root != hierarchy->node) {
+    if (call.root != hierarchy->rail.rank) {
         swap_shares(work, all);
     }
 }
@@ -144,15 +143,13 @@ static void reduce_shares(struct work *work, struct span all, struct region room
     add_block(&exchange, RECEIVES, room, 0, work->own);
     run_exchange(work, &exchange);
     struct span share = share_of(work, all, work->own);
-    bool gets_result = root == EVERY_NODE || root == work->hierarchy->node;
-    struct network_call call = {.pattern = root == EVERY_NODE ? ALLREDUCE : REDUCE,
+    bool gets_result = root == EVERY_NODE || root == work->hierarchy->rail.rank;
+    struct network_call call = {.pattern = REDUCE,
                                 .to = region_part(room, 0, gets_result ? share.bytes : 0),
                                 .from = work->size > 1 ? room : part_of(work->in, share),
                                 .bytes = share.bytes,
                                 .root = root,
-                                .type = work->collective->send.type,
-                                .type_size = work->reduction.size,
-                                .op = work->collective->op};
+                                .reduction = work->reduction};
     cross(work, call);
 }
 
@@ -242,12 +239,12 @@ static void reduce_in_slabs(struct work *work, struct span all)
 static void allgather(struct work *work, struct span all)
 {
     const struct hierarchy *hierarchy = work->hierarchy;
-    int ranks = hierarchy->nodes * work->size;
+    int ranks = hierarchy->rail.size * work->size;
     uint64_t bytes = all.bytes / (uint64_t)ranks;
     uint64_t places[MOST_BLOCKS] = {0};
     uint8_t members_seen[MOST_BLOCKS] = {0};
     struct exchange exchange = new_exchange(work, ALLGATHER);
-    exchange.counts[SENDS] = hierarchy->nodes;
+    exchange.counts[SENDS] = hierarchy->rail.size;
     for (int rank = 0; rank < ranks; rank++) {
         int home = hierarchy->node_of[rank];
         int member = members_seen[home]++;
@@ -259,7 +256,7 @@ static void allgather(struct work *work, struct span all)
             add_block(&exchange, RECEIVES, block, member, home);
         }
     }
-    uint64_t *own_place = &places[hierarchy->node];
+    uint64_t *own_place = &places[hierarchy->rail.rank];
     struct network_call call = {ALLGATHER, .bytes = bytes, .from = work->in, .to = work->out,
                                 .places = places};
     if (work->has_one_buffer) {

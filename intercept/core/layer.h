@@ -46,7 +46,8 @@ enum own_tag {
     TAG_OF_TRIAL,
     TAG_OF_EARLY_MESSAGE,
     TAG_OF_PACKETS,
-    FIRST_TAG_OF_CREDITS = 1000
+    FIRST_TAG_OF_CREDITS = 1000,
+    FIRST_TAG_OF_RAILS = 2000
 };
 
 /* For state that only MPI calls touch. */

@@ -46,8 +46,12 @@ def test_drawn_calls_where_one_rank_has_no_room(any_job):
     draw(any_job, "--draws=9", "--seed=2", "--only-gpu=1", rank_env=variables)
 
 
-def test_drawn_calls_with_a_rank_on_each_node(any_job):
-    draw(any_job, "--nodes=3", "--seed=3", calls=CALLS[:7], ranks=3, flags=["--off-node"])
+@pytest.mark.parametrize(
+    "nodes", [3, 5, *(pytest.param(each, marks=pytest.mark.exhaustive) for each in (4, 6, 7, 11))]
+)
+def test_drawn_calls_with_a_rank_on_each_node(any_job, nodes):
+    words = [f"--nodes={nodes}", f"--seed={nodes}"]
+    draw(any_job, *words, calls=CALLS[:7], ranks=nodes, flags=["--off-node"])
 
 
 @pytest.mark.exhaustive
@@ -111,29 +115,17 @@ def test_calls_that_are_staged(job):
     assert paths_of(run(job, "calls_that_are_staged")) == {"pinned", "direct"}
 
 
-def test_private_communicators_are_bounded_and_freed(any_job):
-    result = run(any_job, "many_communicators", ranks=2, warns="64 others already")
-    assert counts_of_paths(result) == {"pipelined": 2 * 65, "pinned": 2 * 2}
-
-
-def test_the_mpi_has_no_communicator_left(job):
-    if job.mpi != "mpich":
-        pytest.skip("Open MPI has too many to use up")
-    result = run(job, "the_mpi_has_no_communicator_left", ranks=2, warns="out of communicators")
-    assert paths_of(result) == {"pinned"}
+def test_a_sum_is_the_same_whatever_communicators_the_program_has_or_is_making(job):
+    cases = ["one_rank_has_begun_a_duplicate", "many_communicators"]
+    if job.mpi == "mpich":  # the others have too many to use up
+        cases.append("the_mpi_has_no_communicator_left")
+    assert paths_of(run(job, *cases, ranks=3, flags=["--off-node"])) == {"pipelined"}
 
 
 @pytest.mark.threads
 def test_threads_sum_among_messages(job):
     paths = paths_by_call(run(job, "threads_sum_among_messages", "--threads=2"))
     assert paths["MPI_Allreduce"] == {"pipelined"}
-
-
-def test_only_open_mpi_makes_no_rail_while_the_program_makes_a_communicator(job):
-    warns = "" if job.is_mpich else "was making a communicator"
-    result = run(job, "one_rank_has_begun_a_duplicate", ranks=2, warns=warns)
-    expected = {"pipelined": 4} if job.is_mpich else {"pinned": 2, "pipelined": 2}
-    assert counts_of_paths(result) == expected
 
 
 def test_a_scatter_in_place_leaves_the_roots_block_alone(job):

@@ -157,6 +157,23 @@ CASE_ON_REQUEST(threads_sum_among_messages)
 }
 
 /* Open MPI would put off the making of a rail until the duplicate is complete. */
+/* Every communicator has the world's ranks, so its sum must have the bits of the first one's. */
+static void sum_as_before(MPI_Comm comm)
+{
+    static uint64_t first_hash;
+    struct buffer terms = new_terms(DEVICE), sum = new_terms(DEVICE);
+    sum_up(terms.data, sum, comm);
+    buffer_load(sum);
+    uint64_t hash = 1;
+    for (size_t i = 0; i < sum.size; i++) {
+        hash = 31 * hash + (unsigned char)sum.model[i];
+    }
+    first_hash = first_hash != 0 ? first_hash : hash;
+    CHECK(hash == first_hash);
+    buffer_free(terms);
+    buffer_free(sum);
+}
+
 CASE_ON_REQUEST(one_rank_has_begun_a_duplicate)
 {
     MPI_Comm comm, copy = MPI_COMM_NULL;
@@ -165,12 +182,12 @@ CASE_ON_REQUEST(one_rank_has_begun_a_duplicate)
     if (world_rank == 0) {
         MPI_Comm_idup(MPI_COMM_WORLD, &copy, &request);
     }
-    broadcast(DEVICE, comm, 0);
+    sum_as_before(comm);
     if (world_rank != 0) {
         MPI_Comm_idup(MPI_COMM_WORLD, &copy, &request);
     }
     MPI_Wait(&request, MPI_STATUS_IGNORE);
-    broadcast(DEVICE, copy, 1);
+    sum_as_before(copy);
     MPI_Comm_free(&copy);
     MPI_Comm_free(&comm);
 }
@@ -192,14 +209,14 @@ CASE_ON_REQUEST(the_roots_block_of_a_scatter_does_not_exist)
     buffer_free(all);
 }
 
-/* Two more than can be pipelined at once, and one when those have gone. */
+/* The last is made when the others have gone. */
 CASE_ON_REQUEST(many_communicators)
 {
     MPI_Comm comms[66];
     for (int count = COUNT_OF(comms); count > 0; count /= COUNT_OF(comms)) {
         for (int i = 0; i < count; i++) {
             MPI_Comm_dup(MPI_COMM_WORLD, &comms[i]);
-            broadcast(DEVICE, comms[i], i);
+            i % 8 == 1 ? sum_as_before(comms[i]) : broadcast(DEVICE, comms[i], i);
         }
         for (int i = 0; i < count; i++) {
             MPI_Comm_free(&comms[i]);
@@ -207,7 +224,7 @@ CASE_ON_REQUEST(many_communicators)
     }
 }
 
-/* Which takes MPICH 2,048. The program's handler must not hear of the layer's failure. */
+/* Which takes MPICH 2,048. */
 CASE_ON_REQUEST(the_mpi_has_no_communicator_left)
 {
     static MPI_Comm comms[4096];
@@ -216,7 +233,7 @@ CASE_ON_REQUEST(the_mpi_has_no_communicator_left)
     while (count < COUNT_OF(comms) && MPI_Comm_dup(MPI_COMM_SELF, &comms[count]) == MPI_SUCCESS) {
         count++;
     }
-    broadcast(DEVICE, MPI_COMM_WORLD, 0);
+    sum_as_before(MPI_COMM_WORLD);
     while (count > 0) {
         MPI_Comm_free(&comms[--count]);
     }

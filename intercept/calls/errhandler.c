@@ -2,6 +2,7 @@
 
 #include "intercept/calls/bypass.h"
 #include "intercept/core/errors.h"
+#include "intercept/core/world_handler.h"
 #include "intercept/loader/object.h"
 #include "intercept/mpi/quirks.h"
 
@@ -135,4 +136,9 @@ int on_create_errhandler(struct errhandler_call *making)
     }
     pthread_mutex_unlock(&lock);
     return call_invoke(&making->call);
+}
+
+int on_comm_errhandler(struct errhandler_call *access)
+{
+    return invoke_past_stand_in(&access->call, access->found);
 }

@@ -9,9 +9,11 @@ struct errhandler_call {
     struct call call;
     void *function;
     size_t handle_size;
+    MPI_Errhandler *found; /* by a call that gets one */
 };
 
 int on_create_errhandler(struct errhandler_call *making);
+int on_comm_errhandler(struct errhandler_call *access);
 
 extern THREAD_LOCAL int errhandlers_due;
 

@@ -2,6 +2,7 @@
 
 #include "intercept/core/errors.h"
 #include "intercept/core/layer.h"
+#include "intercept/core/world_handler.h"
 #include "intercept/mpi/quirks.h"
 
 static bool mpi_keeps_what_fits;
@@ -29,31 +30,6 @@ uint64_t bytes_delivered(uint64_t length, uint64_t room)
 uint64_t bytes_counted(uint64_t length, uint64_t room)
 {
     return quirks.counts_whole_message ? length : bytes_delivered(length, room);
-}
-
-static bool has_default_handler(MPI_Comm comm)
-{
-    MPI_Errhandler handler;
-    pmpi.Comm_get_errhandler(comm, &handler);
-    bool is_default = handler == MPI_ERRORS_ARE_FATAL;
-    pmpi.Errhandler_free(&handler);
-    return is_default;
-}
-
-int get_status_of_receive(MPI_Comm comm, MPI_Request request, int *is_complete, MPI_Status *status)
-{
-    bool shields_world = !layer.threaded && !quirks.get_status_hides_errors &&
-                         comm != MPI_COMM_WORLD &&
-                         (comm == MPI_COMM_NULL || !has_default_handler(comm)) &&
-                         has_default_handler(MPI_COMM_WORLD);
-    if (shields_world) {
-        pmpi.Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-    }
-    int error = pmpi.Request_get_status(request, is_complete, status);
-    if (shields_world) {
-        pmpi.Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
-    }
-    return error;
 }
 
 int truncation_raise(MPI_Comm comm, enum truncation_report report)

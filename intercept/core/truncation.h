@@ -24,9 +24,4 @@ enum truncation_report {
 /* Calls the handler, and returns what the call is to return. */
 int truncation_raise(MPI_Comm comm, enum truncation_report report);
 
-/* MPI_Request_get_status, for a receive on `comm`. MPICH raises a truncation there on the world,
- * which must not end a job that handles the errors of `comm`. With threads it does, since
- * another could see or set the world's handler while that is changed. */
-int get_status_of_receive(MPI_Comm comm, MPI_Request request, int *is_complete, MPI_Status *status);
-
 #endif

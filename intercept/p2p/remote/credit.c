@@ -4,7 +4,7 @@
 #include "common/log.h"
 #include "common/settings.h"
 #include "intercept/core/progress.h"
-#include "intercept/core/truncation.h"
+#include "intercept/core/world_handler.h"
 #include "intercept/mpi/status.h"
 #include "intercept/p2p/get.h"
 #include "intercept/p2p/remote/peer.h"

@@ -71,11 +71,14 @@ def test_a_huge_credit_does_not_crowd_out_another(any_job, huge, shorter):
 
 
 @pytest.mark.smoke
-def test_a_truncation_goes_to_the_handler_of_its_communicator(job):
+@pytest.mark.parametrize("threads", [1, pytest.param(2, marks=pytest.mark.threads)])
+def test_a_truncation_goes_to_the_handler_of_its_communicator(job, threads):
     if not job.is_mpich:
         pytest.skip("Open MPI's tests tell of no truncation in a persistent receive")
     case = "a_test_returns_a_truncation_while_errors_on_the_world_are_fatal"
-    assert job.run("short_cuts", case, flags=OFF_NODE).stdout == f"ok {case}\n"
+    assert (
+        job.run("short_cuts", case, f"--threads={threads}", flags=OFF_NODE).stdout == f"ok {case}\n"
+    )
 
 
 def test_truncation(job):

@@ -4,6 +4,8 @@
 
 #include "intercept/p2p/remote/lengths.h"
 
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 
 enum {
@@ -152,6 +154,18 @@ CASE_ON_REQUEST(a_persistent_receive_in_host_memory_comes_first)
     ends_free(ends);
 }
 
+static atomic_bool stops_watching;
+
+static void *watch_worlds_handler(void *unused)
+{
+    while (!stops_watching) {
+        MPI_Errhandler handler;
+        MPI_Comm_get_errhandler(MPI_COMM_WORLD, &handler);
+        CHECK(handler == MPI_ERRORS_ARE_FATAL);
+    }
+    return unused;
+}
+
 /* MPICH 4.0 raises that of another receive on the world by itself. */
 CASE_ON_REQUEST(a_test_returns_a_truncation_while_errors_on_the_world_are_fatal)
 {
@@ -164,13 +178,22 @@ CASE_ON_REQUEST(a_test_returns_a_truncation_while_errors_on_the_world_are_fatal)
     MPI_Comm_dup(MPI_COMM_WORLD, &comm);
     MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
     MPI_Recv_init(ends.in.data, 300000, MPI_BYTE, previous_rank, 0, comm, &request);
+    pthread_t watcher;
+    bool is_watched = option_number("threads", 1) > 1;
+    CHECK(!is_watched || pthread_create(&watcher, NULL, watch_worlds_handler, NULL) == 0);
     MPI_Start(&request);
+    for (int i = 0, is_done; i < 2000; i++) {
+        MPI_Test(&request, &is_done, MPI_STATUS_IGNORE);
+    }
+    MPI_Barrier(comm);
     MPI_Send(ends.out.data, 400000, MPI_BYTE, next_rank, 0, comm);
     int error = MPI_SUCCESS;
     for (int is_done = 0; !is_done && error == MPI_SUCCESS;) {
         error = MPI_Test(&request, &is_done, MPI_STATUS_IGNORE);
     }
     CHECK_CLASS(error, MPI_ERR_TRUNCATE);
+    stops_watching = true;
+    CHECK(!is_watched || pthread_join(watcher, NULL) == 0);
     MPI_Comm_get_errhandler(MPI_COMM_WORLD, &afterwards);
     CHECK(afterwards == MPI_ERRORS_ARE_FATAL);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, former);

@@ -3,10 +3,15 @@
 #include "common/log.h"
 #include "intercept/copy/launch.h"
 #include "intercept/cuda/interpose.h"
+#include "intercept/cuda/sharing.h"
 
 #include "common/invariant.h"
 #include <sched.h>
 #include <stdlib.h>
+
+enum {
+    LONG_WORK = 1 << 20
+};
 
 static struct lane *take_lane(struct gpu_context *context)
 {
@@ -85,12 +90,19 @@ CUstream lane_stream(struct lane *lane, enum engine engine)
     return stream->handle;
 }
 
-CUstream lane_begin(struct lane *lane, enum engine engine)
+/* A kernel may have to wait for its turn on the GPU, and a long copy for those of other ranks. */
+static bool may_be_delayed(const struct lane *lane, enum engine engine, uint64_t bytes)
+{
+    return bytes >= LONG_WORK ||
+           (engine == ENGINE_COMPUTE && !gpu_identity_of(lane_memory(lane)).is_under_mps);
+}
+
+CUstream lane_begin(struct lane *lane, enum engine engine, uint64_t bytes)
 {
     struct lane_stream *stream = &lane->streams[engine];
     if (lane_stream(lane, engine) && !stream->is_joining) {
         stream->busy = true;
-        timer_begin(&stream->timer, stream->handle);
+        timer_begin(&stream->timer, stream->handle, may_be_delayed(lane, engine, bytes));
     }
     return stream->handle;
 }

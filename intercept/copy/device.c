@@ -29,7 +29,7 @@ bool rows_flush(struct lane *lane)
     /* Every block makes two atomic operations on one word, so all rows together have few. */
     unsigned blocks = (unsigned)smaller((longest + BYTES_PER_BLOCK - 1) / BYTES_PER_BLOCK,
                                         MOST_BLOCKS * longest / larger(total, 1));
-    if (!lane_begin(lane, ENGINE_COMPUTE) ||
+    if (!lane_begin(lane, ENGINE_COMPUTE, total) ||
         !launch_start(lane, lane->context->kernels.copy_rows, blocks, count, ROWS_BLOCK_THREADS,
                       &lane->rows.control)) {
         return false;
@@ -58,7 +58,7 @@ static bool launch_pack(const struct transfer *given, _Atomic uint32_t *signal)
     struct transfer transfer = *given;
     /* The rows go first, since a wait in between takes all that has been noted for launched. */
     if (!rows_flush(transfer.lane) ||
-        !(transfer.stream = lane_begin(transfer.lane, ENGINE_COMPUTE)) ||
+        !(transfer.stream = lane_begin(transfer.lane, ENGINE_COMPUTE, transfer.slice.bytes)) ||
         !kernel_queue(&transfer, signal)) {
         return false;
     }

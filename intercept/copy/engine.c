@@ -20,7 +20,7 @@ static bool queue_on(struct transfer *transfer, enum engine engine)
     if (engine == ENGINE_COMPUTE && !rows_flush(transfer->lane)) {
         return false;
     }
-    transfer->stream = lane_begin(transfer->lane, engine);
+    transfer->stream = lane_begin(transfer->lane, engine, transfer->slice.bytes);
     if (!transfer->stream ||
         !(engine == ENGINE_COMPUTE ? kernel_queue(transfer, NULL) : copies_queue(transfer))) {
         return false;

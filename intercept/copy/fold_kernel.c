@@ -62,7 +62,8 @@ static bool launch(struct lane *lane, const struct fold *fold)
     }
     uint64_t per_block = (uint64_t)FOLD_BLOCK_THREADS * job.unit;
     uint64_t blocks = smaller((longest + per_block - 1) / per_block, MOST_BLOCKS * longest / total);
-    if (!rows_flush(lane) || !lane_begin(lane, ENGINE_COMPUTE) || !launch_add_fold(lane, fold) ||
+    if (!rows_flush(lane) || !lane_begin(lane, ENGINE_COMPUTE, total) ||
+        !launch_add_fold(lane, fold) ||
         !launch_start(lane, lane->context->kernels.fold, (unsigned)larger(blocks, 1),
                       scatters ? (unsigned)fold->targets : 1, FOLD_BLOCK_THREADS, &job.control)) {
         return false;

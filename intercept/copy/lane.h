@@ -77,7 +77,7 @@ static inline struct memory lane_memory(const struct lane *lane)
 CUstream lane_stream(struct lane *lane, enum engine engine);
 
 /* Around the queueing of one piece of work, which is timed as one. Null on failure. */
-CUstream lane_begin(struct lane *lane, enum engine engine);
+CUstream lane_begin(struct lane *lane, enum engine engine, uint64_t bytes);
 void lane_end(struct lane *lane, enum engine engine, enum trace_gpu_work work, uint64_t bytes);
 
 /* Queues the copies that are waiting. */

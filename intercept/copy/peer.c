@@ -70,7 +70,7 @@ bool driver_copy_start(struct batch *batch, struct memory home, const struct tra
     struct context_guard guard;
     struct lane *lane = lane_enter(batch, home, &guard);
     if (lane) {
-        crossing.stream = lane_begin(lane, ENGINE_COPY);
+        crossing.stream = lane_begin(lane, ENGINE_COPY, transfer->slice.bytes);
         if (crossing.stream && layout_visit_boxes(&transfer->slice, copy_box, &crossing)) {
             lane_end(lane, ENGINE_COPY, TRACE_GPU_DEVICE_COPY, transfer->slice.bytes);
         } else {

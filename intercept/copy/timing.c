@@ -7,7 +7,8 @@
 #include <sched.h>
 
 enum {
-    FOLLOWING_NS = 2000, /* less than any work takes to start and end */
+    FOLLOWING_NS = 2000,        /* less than any work takes to start and end */
+    DRIFTLESS_NS = 1000 * 1000, /* in which the GPU's clock keeps to the CPU's */
     /* A kernel says that it is done before its closing event has happened. */
     CLOSING_TIMEOUT_NS = 100 * 1000 * 1000
 };
@@ -34,7 +35,9 @@ static bool record(CUevent *event, CUstream stream)
            usable(driver.cuEventRecord(*event, stream));
 }
 
-void timer_begin(struct timer *timer, CUstream stream)
+/* An event before the work delays it by 2 to 5 µs, so there is one only where it tells something.
+ */
+void timer_begin(struct timer *timer, CUstream stream, bool may_be_delayed)
 {
     struct timed_batch *batch = &timer->open;
     timer->begun = false;
@@ -43,12 +46,15 @@ void timer_begin(struct timer *timer, CUstream stream)
         return;
     }
     uint64_t now = trace_clock();
-    if (batch->count == 0) {
-        batch->first_queued = now;
-    }
     struct timed_work *timed = &batch->slots.items[batch->count];
-    timed->follows = batch->count > 0 && now - batch->last_queued < FOLLOWING_NS;
-    timer->begun = timed->follows || record(&timed->start, stream);
+    timed->queued = now;
+    if (batch->count > 0) {
+        timed->has_start = may_be_delayed && now - batch->last_queued >= FOLLOWING_NS;
+    } else {
+        timed->has_start = may_be_delayed || now - timer->last_start >= DRIFTLESS_NS;
+        timer->last_start = timed->has_start ? now : timer->last_start;
+    }
+    timer->begun = !timed->has_start || record(&timed->start, stream);
 }
 
 void timer_end(struct timer *timer, CUstream stream, enum trace_gpu_work work, uint64_t bytes)
@@ -96,15 +102,15 @@ static bool measure(CUevent from, CUevent to, uint64_t *nanoseconds)
 /* When the first event happened. It was not before it was queued, and the last one was not after
  * the wait ended. Within those bounds the previous batch's first event decides, so the estimate
  * keeps the tightest bounds seen, and neither drift nor a float's rounding can build up. */
-static uint64_t place_batch(const struct timer *timer, uint64_t length)
+static uint64_t place_batch(const struct timer *timer, CUevent first, uint64_t length)
 {
     const struct timed_batch *batch = &timer->unread;
     uint64_t start = 0;
-    if (timer->anchor_time && measure(timer->anchor, batch->slots.items[0].start, &start)) {
+    if (timer->anchor_time && measure(timer->anchor, first, &start)) {
         start += timer->anchor_time;
     }
     start = start + length > batch->ended ? batch->ended - length : start;
-    return larger(start, batch->first_queued);
+    return larger(start, batch->slots.items[0].queued);
 }
 
 static uint32_t trace_stream_of(struct timer *timer, const struct gpu_context *context)
@@ -129,35 +135,34 @@ void timer_report(struct timer *timer, const struct gpu_context *context)
         return;
     }
     struct timed_work *timed = batch->slots.items;
-    CUevent first = timed[0].start;
+    CUevent *first = timed[0].has_start ? &timed[0].start : &timed[0].end;
     for (size_t i = 0; i < count; i++) {
-        if (timed[i].follows) {
-            timed[i].span.start = timed[i - 1].span.end;
-        } else if (!measure(first, timed[i].start, &timed[i].span.start)) {
-            return;
-        }
-        if (!measure(first, timed[i].end, &timed[i].span.end)) {
+        if ((timed[i].has_start && !measure(*first, timed[i].start, &timed[i].span.start)) ||
+            !measure(*first, timed[i].end, &timed[i].span.end)) {
             return;
         }
     }
-    uint64_t origin = place_batch(timer, timed[count - 1].span.end);
+    uint64_t origin = place_batch(timer, *first, timed[count - 1].span.end);
     for (size_t i = 0; i < count; i++) {
         struct trace_gpu_span *span = &timed[i].span;
+        uint64_t start = timed[i].has_start ? origin + span->start : timed[i].queued;
         span->stream = trace_stream_of(timer, context);
-        span->start = smaller(origin + span->start, batch->ended);
         span->end = smaller(origin + span->end, batch->ended);
+        span->start = smaller(larger(start, i > 0 ? timed[i - 1].span.end : 0), span->end);
         trace_gpu_span(span);
     }
-    timed[0].start = timer->anchor;
-    timer->anchor = first;
+    CUevent former = timer->anchor;
+    timer->anchor = *first;
     timer->anchor_time = origin;
+    *first = former;
 }
 
+/* cuEventQuery would look for errors too, as the first cuEventElapsedTime does. */
 void timer_report_if_ready(struct timer *timer, const struct gpu_context *context)
 {
     const struct timed_batch *batch = &timer->unread;
-    if (batch->count > 0 &&
-        driver.cuEventQuery(batch->slots.items[batch->count - 1].end) != CUDA_ERROR_NOT_READY) {
+    CUevent last = batch->count > 0 ? batch->slots.items[batch->count - 1].end : NULL;
+    if (last && driver.cuEventElapsedTime(&(float){0}, last, last) != CUDA_ERROR_NOT_READY) {
         timer_report(timer, context);
     }
 }

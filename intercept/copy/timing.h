@@ -10,14 +10,14 @@
 struct timed_work {
     CUevent start;
     CUevent end;
-    bool follows; /* the work before it so closely that it starts at that one's end */
+    bool has_start; /* or else it starts when it is queued, or when the work before it ends */
+    uint64_t queued;
     struct trace_gpu_span span;
 };
 
 struct timed_batch {
     ARRAY_OF(struct timed_work) slots; /* their events are used again and again */
     size_t count;
-    uint64_t first_queued;
     uint64_t last_queued;
     uint64_t ended;
 };
@@ -29,11 +29,13 @@ struct timer {
     bool begun;
     CUevent anchor; /* has happened, at anchor_time unless that is 0 */
     uint64_t anchor_time;
+    uint64_t last_start; /* when an event was last put before a batch */
     uint32_t trace_stream;
     unsigned trace_generation;
 };
 
-void timer_begin(struct timer *timer, CUstream stream);
+/* `may_be_delayed`: the GPU may take long to begin that work, even on an idle stream. */
+void timer_begin(struct timer *timer, CUstream stream, bool may_be_delayed);
 void timer_end(struct timer *timer, CUstream stream, enum trace_gpu_work work, uint64_t bytes);
 
 /* The work has just been waited for. Its events are left to be read later, when nobody waits for

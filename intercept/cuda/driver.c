@@ -63,6 +63,10 @@ static const char *resolve(void *library, struct driver *table)
     missing = table->name ? missing : #name;
     DRIVER_FUNCTIONS(RESOLVE)
 #undef RESOLVE
+    /* Since CUDA 12.8. The first version also looks for errors of pending work, which takes 3 µs,
+     * and over 10 while other clients of MPS are busy. */
+    __typeof__(table->cuEventElapsedTime) quicker = dlsym(library, "cuEventElapsedTime_v2");
+    table->cuEventElapsedTime = quicker ? quicker : table->cuEventElapsedTime;
     table->cuCtxRecordEvent = dlsym(library, "cuCtxRecordEvent");
     table->functions.name = dlsym(library, "cuFuncGetName");
     table->functions.parameter = dlsym(library, "cuFuncGetParamInfo");

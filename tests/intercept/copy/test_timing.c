@@ -72,7 +72,8 @@ int main(void)
         copies_lie_in_order_inside_their_batch(device, 1 + round % 5);
     }
     EXPECT(sim_calls("cuEventCreate") <= 2 * 2 * 5 + 1);
-    EXPECT_EQUAL(sim_calls("cuEventSynchronize") + sim_failed_calls(), 0);
+    EXPECT_EQUAL(sim_calls("cuEventQuery") + sim_calls("cuEventSynchronize") + sim_failed_calls(),
+                 0);
     EXPECT_EQUAL(streams, 1);
 
     spans.count = 0;
@@ -81,7 +82,7 @@ int main(void)
     EXPECT(spans.count == 2 && spans.items[0].stream == 1 && spans.items[0].bytes == 8000);
 
     spans.count = 0;
-    sim_fail("cuEventRecord:2");
+    sim_fail("cuEventRecord:1");
     expect_round_trip(bytes_at(device, KIB));
     copy_report_times();
     EXPECT_EQUAL(spans.count, 1);
@@ -91,10 +92,15 @@ int main(void)
     EXPECT_EQUAL(spans.count, 1); /* the second batch has read the first */
     copy_report_times();
 
+    skew += 10 * 1000 * 1000;
+    trace_clock();
     is_frozen = true;
     uint64_t records = sim_calls("cuEventRecord");
     copies_lie_in_order_inside_their_batch(device, 8);
     EXPECT_EQUAL(sim_calls("cuEventRecord") - records, 8 + 1);
+    records = sim_calls("cuEventRecord");
+    copies_lie_in_order_inside_their_batch(device, 3);
+    EXPECT_EQUAL(sim_calls("cuEventRecord") - records, 3);
     is_frozen = false;
 
     EXPECT_CUDA(cuDevicePrimaryCtxReset(1));

@@ -7,6 +7,7 @@
 
 enum {
     LEAST_WORTH_A_VOTE = 512 << 10,
+    LEAST_REDUCED = 64 << 10, /* where a node has several ranks, whose data then cross as one */
     LEAST_GATHERED_BLOCK = 16 << 10,  /* each is an upload of its own */
     LEAST_PERSONAL_BLOCK = 256 << 10, /* which makes several chunks */
     LONGEST_PAUSE = 64                /* in calls */
@@ -44,6 +45,11 @@ static uint64_t bytes_of(const struct collective_query *asked)
     return (uint64_t)operand->count * (uint64_t)facts.size * (uint64_t)plan->comm->size;
 }
 
+static uint64_t least_worth_a_vote(enum pattern pattern)
+{
+    return pattern == REDUCE || pattern == ALLREDUCE ? LEAST_REDUCED : LEAST_WORTH_A_VOTE;
+}
+
 bool collective_may_vote(const struct collective_call *collective)
 {
     enum pattern pattern = collective->pattern;
@@ -56,7 +62,7 @@ bool collective_may_vote(const struct collective_call *collective)
     bool reduces = pattern != BROADCAST;
     uint64_t size = datatype_plain_size(reduces ? collective->send.type : collective->receive.type);
     uint64_t count = (uint64_t)(reduces ? collective->share : collective->receive.count);
-    return size == 0 || count * size >= LEAST_WORTH_A_VOTE;
+    return size == 0 || count * size >= least_worth_a_vote(pattern);
 }
 
 static bool blocks_are_suitable(const struct collective_query *asked)
@@ -91,7 +97,7 @@ static const char *obstacle_of(const struct collective_query *asked, struct redu
     if (!has_stages(collective) || collective->call.is_internal) {
         return "it has no stages for this call";
     }
-    if (bytes_of(asked) < LEAST_WORTH_A_VOTE) {
+    if (bytes_of(asked) < least_worth_a_vote(collective->pattern)) {
         return "it is too short to be worth a vote";
     }
     if (comm->is_inter || comm->is_for_streams || !comm_is_within_job(comm)) {
@@ -123,10 +129,10 @@ static const char *obstacle_in(const struct hierarchy *hierarchy,
     if (pattern == ALLGATHER && hierarchy->rail.size * hierarchy->rails != size) {
         return "the nodes differ in their numbers of ranks";
     }
-    /* Every node gets the whole result, which pays only if it stands for several ranks. */
-    return pattern == REDUCE_SCATTER && size < 2 * hierarchy->rail.size
-               ? "the nodes have too few ranks"
-               : NULL;
+    /* A reduce-scatter gives every node the whole result. That, like a short reduction, pays only
+     * if a node stands for several ranks. */
+    bool needs_several = pattern == REDUCE_SCATTER || bytes_of(asked) < LEAST_WORTH_A_VOTE;
+    return needs_several && size < 2 * hierarchy->rail.size ? "the nodes have too few ranks" : NULL;
 }
 
 /* Gives every rank the OR of all their flags, and the MPI the calls on which they disagree. */

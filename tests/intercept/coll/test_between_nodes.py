@@ -87,6 +87,12 @@ def test_a_sum_has_the_same_bits_in_each_medium_and_leaves_a_node_once(job):
     assert paths_by_call(result)["MPI_Allreduce"] == {"pipelined"}
 
 
+@pytest.mark.parametrize(("ranks", "path"), [(4, "pipelined"), (2, "pinned")])
+def test_short_sums_are_pipelined_if_a_node_has_several_ranks(any_job, ranks, path):
+    paths = paths_by_call(run(any_job, "short_sums", ranks=ranks))
+    assert paths["MPI_Allreduce"] == paths["MPI_Reduce"] == {path}
+
+
 def test_sums_in_host_memory_are_the_mpis_own(job):
     case = "sums_in_host_memory"
     result = compare_with_plain_mpi(job, "between_nodes", case, ranks=4, flags=TWO_NODES)

@@ -9,7 +9,8 @@
 #include "tests/programs/support/random.h"
 
 enum {
-    LEAST_BYTES = 512 << 10 /* that are pipelined */
+    LEAST_BYTES = 512 << 10, /* that are pipelined */
+    LEAST_REDUCED = 64 << 10
 };
 
 /* The first gives every rank the same draws. */

@@ -64,6 +64,27 @@ CASE_ON_REQUEST(sums_in_host_memory)
     buffer_free(sum);
 }
 
+CASE_ON_REQUEST(short_sums)
+{
+    for (int count = LEAST_REDUCED / 4; count < LEAST_BYTES / 4; count = count * 5 / 2 + 1) {
+        struct buffer terms = buffer_new(DEVICE, (size_t)count * 4, (uint64_t)world_rank);
+        struct buffer sum = buffer_new(DEVICE, terms.size, 0);
+        struct buffer at_root = buffer_new(DEVICE, terms.size, 0);
+        MPI_Request request;
+        MPI_Allreduce(terms.data, sum.data, count, MPI_UNSIGNED, MPI_SUM, MPI_COMM_WORLD);
+        MPI_Reduce(terms.data, at_root.data, count, MPI_UNSIGNED, MPI_SUM, 1, MPI_COMM_WORLD);
+        MPI_Iallreduce(terms.model, sum.model, count, MPI_UNSIGNED, MPI_SUM, MPI_COMM_WORLD,
+                       &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        if (world_rank == 1) {
+            memcpy(at_root.model, sum.model, sum.size);
+        }
+        CHECK_AND_FREE(terms);
+        CHECK_AND_FREE(sum);
+        CHECK_AND_FREE(at_root);
+    }
+}
+
 static void broadcast(enum kind kind, MPI_Comm comm, int number)
 {
     int rank;
@@ -250,7 +271,7 @@ CASE_ON_REQUEST(calls_that_are_staged)
         char *at = turn == 0 ? data.data : data.model;
         MPI_Request request;
         MPI_Bcast(at, LEAST_BYTES, MPI_BYTE, root, inter);
-        MPI_Allreduce(MPI_IN_PLACE, at, LEAST_BYTES - 1, MPI_BYTE, MPI_BXOR, MPI_COMM_WORLD);
+        MPI_Allreduce(MPI_IN_PLACE, at, LEAST_REDUCED - 1, MPI_BYTE, MPI_BXOR, MPI_COMM_WORLD);
         MPI_Iallreduce(MPI_IN_PLACE, at, LEAST_BYTES / 2, MPI_UNSIGNED, MPI_SUM, MPI_COMM_WORLD,
                        &request);
         MPI_Wait(&request, MPI_STATUS_IGNORE);

@@ -5,6 +5,7 @@
 #include "common/log.h"
 #include "common/settings.h"
 #include "trace/alignment.h"
+#include "trace/convert/early.h"
 #include "trace/convert/finish.h"
 #include "trace/gpu_stream.h"
 #include "trace/hang/watch.h"
@@ -118,7 +119,7 @@ bool trace_start(const struct trace_job *job)
         return outcome == CLAIM_GIVEN_UP;
     }
     job_records = true;
-    unshared_folder_find(&peers, &folder);
+    bool is_unshared = unshared_folder_find(&peers, &folder);
     journal_prepare(&folder, peers.rank);
     int leader;
     start_point = align_clocks(&peers, &leader);
@@ -135,6 +136,9 @@ bool trace_start(const struct trace_job *job)
     if (settings.record == RECORD_OFF) {
         journal_add_flags(RANK_FILTERED);
     } else {
+        if (!is_unshared) {
+            early_conversion_prepare(&folder, peers.rank, start_point);
+        }
         sites_start();
         threads_start();
         policy_start(job);
@@ -202,6 +206,7 @@ void trace_finish(char *outcome, size_t outcome_size)
                                                  is_kept_out || is_crowded || is_apart},
                           outcome, outcome_size);
     }
+    early_conversion_cancel();
     folder_lock_release(&conversion_lock);
     folder_lock_release(&job_lock);
     job_records = false;
@@ -210,6 +215,7 @@ void trace_finish(char *outcome, size_t outcome_size)
 void trace_forget(void)
 {
     if (job_records) {
+        early_conversion_forget();
         policy_stop();
         close_files();
         folder_lock_forget(&job_lock);

@@ -1,5 +1,6 @@
 #include "trace/threads.h"
 
+#include "trace/convert/early.h"
 #include "trace/gpu_recorder.h"
 #include "trace/journal/files.h"
 #include "trace/totals.h"
@@ -54,6 +55,7 @@ static bool begin_file(struct thread_recorder *self)
     memset(self->arrivals, 0xff, sizeof self->arrivals);
     snprintf(self->stream.name, sizeof self->stream.name, JOURNAL_THREAD_FILE, journal_rank(),
              self->index);
+    self->stream.note_growth = self->index == 0 ? early_conversion_note_growth : NULL;
     return stream_open(&self->stream);
 }
 

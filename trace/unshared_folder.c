@@ -67,7 +67,7 @@ static int first_rank(const struct trace_peers *peers, bool holds)
     return peers->size - peers_largest(peers, holds ? peers->size - peers->rank : 0);
 }
 
-void unshared_folder_find(const struct trace_peers *peers, struct output_folder *folder)
+bool unshared_folder_find(const struct trace_peers *peers, struct output_folder *folder)
 {
     char mark[PATH_MAX] = "";
     job_id = 0;
@@ -91,6 +91,7 @@ void unshared_folder_find(const struct trace_peers *peers, struct output_folder 
                     "0; name a shared folder with -o",
                     folder->path, first);
     }
+    return job_id != 0;
 }
 
 static bool send_file(const struct trace_peers *peers, const FTSENT *entry, size_t root_length)

@@ -17,10 +17,10 @@
 
 #define CALLS_PER_ROUND 3
 
-static double cpu_seconds(void)
+static double cpu_seconds(clockid_t clock)
 {
     struct timespec now;
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &now);
+    clock_gettime(clock, &now);
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
@@ -91,14 +91,15 @@ int main(int argc, char **argv)
         pass_gpu_messages();
     }
     bool is_idle = rank != 0 && option_number("alone", 0);
-    double start = cpu_seconds();
+    double start = cpu_seconds(CLOCK_THREAD_CPUTIME_ID);
     exchange_with_self(is_idle ? 0 : option_number("calls", 1000000) / CALLS_PER_ROUND);
-    double middle = cpu_seconds();
+    double calls = cpu_seconds(CLOCK_THREAD_CPUTIME_ID) - start;
+    double middle = cpu_seconds(CLOCK_PROCESS_CPUTIME_ID);
     meet();
     MPI_Finalize();
-    double end = cpu_seconds();
+    double end = cpu_seconds(CLOCK_PROCESS_CPUTIME_ID);
     if (rank == 0) {
-        printf("%.6f %.6f %ld\n", middle - start, end - middle, peak_kibibytes());
+        printf("%.6f %.6f %ld\n", calls, end - middle, peak_kibibytes());
     }
     return EXIT_SUCCESS;
 }

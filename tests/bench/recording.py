@@ -23,11 +23,11 @@ import sys, time
 from mpi4py import MPI
 world, out, received = MPI.COMM_WORLD, bytearray(8), bytearray(8)
 rank = world.rank
-start = time.process_time()
+start = time.thread_time()
 for _ in range(int(sys.argv[1]) // 3 if rank == 0 else 0):
     MPI.Request.Waitall([world.Irecv(received, rank), world.Isend(out, rank)])
 if rank == 0:
-    print(time.process_time() - start)
+    print(time.thread_time() - start)
 world.Barrier()
 """
 

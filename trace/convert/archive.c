@@ -85,14 +85,14 @@ int definition_chunk_for(int job_size, const struct rank_journal *journal)
     return (int)chunk;
 }
 
-OTF2_Archive *open_for_writing(const char *folder, int definition_chunk)
+OTF2_Archive *open_for_writing(const char *folder)
 {
     static const OTF2_FlushCallbacks flushing = {flush_unless_failed, NULL};
     static const OTF2_MemoryCallbacks memory = {give_one_chunk, free_chunk};
     /* Larger event chunks convert no faster, and a reader holds one for each location. */
     OTF2_Archive *archive =
         OTF2_Archive_Open(folder, OUTPUT_ARCHIVE, OTF2_FILEMODE_WRITE, OTF2_CHUNK_SIZE_MIN,
-                          (uint64_t)definition_chunk, OTF2_SUBSTRATE_POSIX, OTF2_COMPRESSION_NONE);
+                          OTF2_UNDEFINED_UINT64, OTF2_SUBSTRATE_POSIX, OTF2_COMPRESSION_NONE);
     if (archive == NULL) {
         conversion_fail(errno);
         return NULL;

@@ -42,8 +42,9 @@ void conversion_fail(int cause);
 /* The size of chunk that the job would need if all its ranks were like this one. */
 int definition_chunk_for(int job_size, const struct rank_journal *journal);
 
-/* Null if it fails. The files of archives with equal chunks can be put together. */
-OTF2_Archive *open_for_writing(const char *folder, int definition_chunk);
+/* Null if it fails. Set the size of its chunks of definitions before writing any. The files of
+ * archives with equal chunks can be put together. */
+OTF2_Archive *open_for_writing(const char *folder);
 
 /* After a failure nothing is closed, neither archive nor writer: OTF2 3.0 frees a file's buffer
  * when a write fails, and again when the file is closed. */

@@ -93,7 +93,7 @@ void known_call_learn(struct references *references, struct known_call *call,
     uint8_t kind = (uint8_t)(shape.what >> WHAT_KIND_SHIFT);
     uint8_t path = (uint8_t)(shape.what >> WHAT_PATH_SHIFT);
     call->manner = (struct manner){
-        call->region != TRACE_NO_ID ? reference_site(references, low_half(shape.place))
+        call->region != TRACE_NO_ID ? reference_site_of_event(references, low_half(shape.place))
                                     : TRACE_NO_ID,
         kind < MEMORY_KIND_COUNT ? kind : MEMORY_NONE, path < PATH_COUNT ? path : PATH_NONE};
     call->device = (uint8_t)(shape.what >> WHAT_DEVICE_SHIFT);

@@ -72,11 +72,11 @@ uint64_t draft_complete(const struct conversion_plan *plan, struct catalog *job,
     }
     char head[PATH_MAX];
     format_path(head, "%s/" HEAD, plan->draft);
-    OTF2_Archive *archive =
-        plan->makes_archive ? open_for_writing(head, plan->definition_chunk) : NULL;
+    OTF2_Archive *archive = plan->makes_archive ? open_for_writing(head) : NULL;
     if (archive == NULL) {
         return facts.flags;
     }
+    OTF2_Archive_SetDefChunkSize(archive, (uint64_t)plan->definition_chunk);
     set_properties(archive, witness, facts.flags);
     OTF2_GlobalDefWriter *writer = OTF2_Archive_GetGlobalDefWriter(archive);
     if (writer == NULL) {

@@ -3,6 +3,7 @@
 #include "common/files.h"
 #include "common/settings.h"
 #include "trace/convert/draft.h"
+#include "trace/convert/early.h"
 #include "trace/convert/summary.h"
 #include "trace/convert/symbols.h"
 #include "trace/journal/layout.h"
@@ -141,29 +142,34 @@ static void convert_with_totals(const struct trace_peers *peers, struct conversi
 
 /* Collective. Completes the plan, and returns the job's flags on rank 0. */
 static uint64_t fill_draft(const struct finished_job *job, struct conversion_plan *plan,
-                           bool has_totals, int *is_damaged)
+                           struct rank_conversion *early, bool has_totals, int *is_damaged)
 {
     const struct trace_peers *peers = job->peers;
-    struct rank_conversion conversion;
-    rank_conversion_load(&conversion, plan, peers->rank, job->timing);
-    plan->definition_chunk = definition_chunk_for(plan->job_size, &conversion.journal);
+    struct rank_conversion fresh;
+    struct rank_conversion *conversion = early != NULL ? early : &fresh;
+    if (early != NULL) {
+        early->plan = plan;
+    } else {
+        rank_conversion_load(&fresh, plan, peers->rank, job->timing);
+    }
+    plan->definition_chunk = definition_chunk_for(plan->job_size, &conversion->journal);
     uint64_t flags = 0;
     if (all_is_well(peers, &plan->definition_chunk)) {
         if (has_totals) {
-            convert_with_totals(peers, plan, &conversion);
+            convert_with_totals(peers, plan, conversion);
         } else {
-            rank_conversion_begin(&conversion);
+            rank_conversion_begin(conversion);
         }
         symbols_release();
-        struct renumbering to_job = merge_catalogs(peers, &conversion.catalog);
-        rank_conversion_complete(&conversion, &to_job);
+        struct renumbering to_job = merge_catalogs(peers, &conversion->catalog);
+        rank_conversion_complete(conversion, &to_job);
         free(to_job.numbers);
         if (peers->rank == 0 && conversion_failure == 0) {
-            flags = draft_complete(plan, &conversion.catalog, &conversion.journal, 0);
+            flags = draft_complete(plan, &conversion->catalog, &conversion->journal, 0);
         }
     }
-    *is_damaged = conversion.journal.is_damaged;
-    rank_conversion_free(&conversion);
+    *is_damaged = conversion->journal.is_damaged;
+    rank_conversion_free(conversion);
     if (plan->makes_archive) {
         layout_leave(plan->draft, peers->rank);
     }
@@ -187,8 +193,8 @@ static void remove_journal(const struct finished_job *job, const char *draft)
     peers_reduce(job->peers, &(char){0}, &(char){0}, 1, ignore);
 }
 
-static void convert(const struct finished_job *job, bool makes_archive, bool has_totals,
-                    char *outcome, size_t outcome_size)
+static void convert(const struct finished_job *job, struct rank_conversion *early,
+                    bool makes_archive, bool has_totals, char *outcome, size_t outcome_size)
 {
     const struct trace_peers *peers = job->peers;
     const char *folder = job->folder->path;
@@ -206,7 +212,7 @@ static void convert(const struct finished_job *job, bool makes_archive, bool has
         draft_begin(draft);
     }
     int keeps_journal;
-    uint64_t flags = fill_draft(job, &plan, has_totals, &keeps_journal);
+    uint64_t flags = fill_draft(job, &plan, early, has_totals, &keeps_journal);
     if (all_is_well(peers, &keeps_journal) && is_first) {
         draft_publish(draft, folder);
         if (!keeps_journal) {
@@ -243,8 +249,9 @@ void convert_at_finish(const struct finished_job *job, char *outcome, size_t out
                  [HAS_TOTALS] = (job->flags & KEEPS_TOTALS) != 0};
     peers_largest_of_each(job->peers, any, COUNT_OF(any));
     if (!any[WAITS]) {
+        struct rank_conversion *early = early_conversion_finish(&job->timing);
         conversion_begin();
-        convert(job, any[HAS_TIMELINE], any[HAS_TOTALS], outcome, outcome_size);
+        convert(job, early, any[HAS_TIMELINE], any[HAS_TOTALS], outcome, outcome_size);
         conversion_end();
     } else if (job->peers->rank == 0) {
         snprintf(outcome, outcome_size, "journal kept: convert it with `mpiferry recover '%s'`",

@@ -12,6 +12,14 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
+
+bool rank_conversion_scratch(char path[PATH_MAX], const char *draft, int rank)
+{
+    char folder[PATH_MAX];
+    layout_rank_folder(folder, draft, rank);
+    return format_path(path, "%s/%d", folder, rank);
+}
 
 /* Each rank writes an archive of its own and gives up the files. Unlike a parallel archive, that
  * has no collective step in which one rank's failure could hang the others. */
@@ -21,12 +29,13 @@ static void open_archive(struct rank_conversion *conversion)
     char folder[PATH_MAX];
     layout_rank_folder(folder, conversion->plan->draft, conversion->journal.rank);
     if (!make_missing_folders(folder) ||
-        !format_path(conversion->scratch, "%s/%d", folder, conversion->journal.rank) ||
+        !rank_conversion_scratch(conversion->scratch, conversion->plan->draft,
+                                 conversion->journal.rank) ||
         (timeline->attributes = OTF2_AttributeList_New()) == NULL) {
         conversion_fail(errno);
         return;
     }
-    timeline->archive = open_for_writing(conversion->scratch, conversion->plan->definition_chunk);
+    timeline->archive = open_for_writing(conversion->scratch);
     if (timeline->archive != NULL) {
         OTF2_Archive_OpenEvtFiles(timeline->archive);
     }
@@ -41,7 +50,7 @@ static void convert_threads(struct rank_conversion *conversion)
     unsigned count = is_readable ? rank_journal_thread_count(journal) : 0;
     struct open_requests requests = {0};
     conversion->timeline.requests = last_calls != NULL ? &requests : NULL;
-    for (unsigned thread = 0; thread < count || thread == 0; thread++) {
+    for (unsigned thread = conversion->has_first_thread; thread < count || thread == 0; thread++) {
         struct stream_reader *reader =
             thread < count ? stream_reader_of_thread(journal, thread) : NULL;
         if (last_calls != NULL) {
@@ -133,7 +142,10 @@ void rank_conversion_load(struct rank_conversion *conversion, const struct conve
     *conversion = (struct rank_conversion){
         .plan = plan,
         .timing = timing,
-        .journal = {.folder = plan->journal, .rank = rank, .flags = plan->known_flags},
+        .journal = {.folder = plan->journal,
+                    .rank = rank,
+                    .is_quiet = plan->is_early,
+                    .flags = plan->known_flags},
         .timeline = {.references = &conversion->references,
                      .timing = &conversion->timing,
                      .first_time = UINT64_MAX},
@@ -141,12 +153,41 @@ void rank_conversion_load(struct rank_conversion *conversion, const struct conve
     rank_journal_load(&conversion->journal);
 }
 
+static void start(struct rank_conversion *conversion)
+{
+    references_start(&conversion->references, &conversion->journal, &conversion->catalog);
+    if (conversion->plan->makes_archive && conversion_failure == 0) {
+        open_archive(conversion);
+    }
+}
+
+void rank_conversion_follow(struct rank_conversion *conversion,
+                            void (*follow)(struct stream_reader *reader))
+{
+    start(conversion);
+    struct stream_reader *reader = stream_reader_of_thread(&conversion->journal, 0);
+    if (reader != NULL && conversion_failure == 0) {
+        reader->follow = follow;
+        stream_reader_renew(reader, false);
+        conversion->references.defers_sites = true;
+        timeline_write_thread(&conversion->timeline, 0, reader);
+        conversion->references.defers_sites = false;
+        conversion->has_first_thread = true;
+    }
+    stream_reader_close(reader);
+}
+
 void rank_conversion_begin(struct rank_conversion *conversion)
 {
     const struct conversion_plan *plan = conversion->plan;
-    references_start(&conversion->references, &conversion->journal, &conversion->catalog);
-    if (plan->makes_archive && conversion_failure == 0) {
-        open_archive(conversion);
+    if (conversion->has_first_thread) {
+        conversion->journal.is_quiet = false;
+        conversion->journal.flags |= plan->known_flags;
+        for (uint32_t i = 0; i < conversion->journal.definitions[DEFINE_SITE].count; i++) {
+            reference_site(&conversion->references, i);
+        }
+    } else {
+        start(conversion);
     }
     convert_threads(conversion);
     if (conversion->timeline.archive != NULL && conversion_failure == 0) {
@@ -163,8 +204,36 @@ void rank_conversion_begin(struct rank_conversion *conversion)
     }
 }
 
+static void write_mapping(OTF2_DefWriter *writer, OTF2_MappingType type, const uint32_t *numbers,
+                          size_t count)
+{
+    /* Null for a map that changes nothing. */
+    OTF2_IdMap *map = count == 0 ? NULL : OTF2_IdMap_CreateFromUint32Array(count, numbers, true);
+    if (map != NULL) {
+        OTF2_DefWriter_WriteMappingTable(writer, type, map);
+        OTF2_IdMap_Free(map);
+    }
+}
+
+static void map_deferred_sites(struct rank_conversion *conversion, OTF2_DefWriter *writer,
+                               const uint32_t *to_job)
+{
+    size_t count = conversion->journal.definitions[DEFINE_SITE].count;
+    uint32_t *numbers = calloc(count + 1, sizeof *numbers);
+    if (numbers == NULL) {
+        conversion_fail(ENOMEM);
+        return;
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t own = reference_site(&conversion->references, i);
+        numbers[i] = own < conversion->own_counts[ENTRY_SITE] ? to_job[own] : TRACE_NO_ID;
+    }
+    write_mapping(writer, OTF2_MAPPING_CALLING_CONTEXT, numbers, count);
+    free(numbers);
+}
+
 static void write_local_definitions(struct rank_conversion *conversion, OTF2_LocationRef location,
-                                    bool is_stream, const struct renumbering *to_job)
+                                    uint32_t index, const struct renumbering *to_job)
 {
     static const struct {
         enum entry_kind kind;
@@ -179,18 +248,17 @@ static void write_local_definitions(struct rank_conversion *conversion, OTF2_Loc
         conversion_fail(errno);
         return;
     }
+    bool is_stream = conversion->timeline.locations.items[index].context_name != TRACE_NO_ID;
     for (size_t i = 0; i < COUNT_OF(mapped); i++) {
         enum entry_kind kind = mapped[i].kind;
         /* Streams may be many, and the table of strings has a name for each. */
         bool is_used = !is_stream || kind == ENTRY_REGION || kind == ENTRY_WINDOW;
         size_t count = is_used ? conversion->own_counts[kind] : 0;
         const uint32_t *numbers = to_job->numbers + to_job->first[kind];
-        /* Null for a map that changes nothing. */
-        OTF2_IdMap *map =
-            count == 0 ? NULL : OTF2_IdMap_CreateFromUint32Array(count, numbers, true);
-        if (map != NULL) {
-            OTF2_DefWriter_WriteMappingTable(writer, mapped[i].type, map);
-            OTF2_IdMap_Free(map);
+        if (kind == ENTRY_SITE && index == 0 && conversion->has_first_thread) {
+            map_deferred_sites(conversion, writer, numbers);
+        } else {
+            write_mapping(writer, mapped[i].type, numbers, count);
         }
     }
     const struct timing *timing = &conversion->timing;
@@ -201,15 +269,27 @@ static void write_local_definitions(struct rank_conversion *conversion, OTF2_Loc
     OTF2_Archive_CloseDefWriter(conversion->timeline.archive, writer);
 }
 
+static void format_file(char path[PATH_MAX], const char *folder, OTF2_LocationRef location,
+                        const char *suffix)
+{
+    format_path(path, "%s/" OUTPUT_ARCHIVE "/%" PRIu64 ".%s", folder, location, suffix);
+}
+
+bool rank_conversion_has_events(const struct rank_conversion *conversion)
+{
+    char path[PATH_MAX];
+    format_file(path, conversion->scratch, location_of((uint32_t)conversion->journal.rank, 0),
+                "evt");
+    return access(path, F_OK) == 0;
+}
+
 static void hand_over(const struct rank_conversion *conversion, OTF2_LocationRef location,
                       const char *suffix)
 {
     char from[PATH_MAX];
     char to[PATH_MAX];
-    format_path(from, "%s/" OUTPUT_ARCHIVE "/%" PRIu64 ".%s", conversion->scratch, location,
-                suffix);
-    format_path(to, "%s/" OUTPUT_ARCHIVE "/%" PRIu64 ".%s", conversion->plan->draft, location,
-                suffix);
+    format_file(from, conversion->scratch, location, suffix);
+    format_file(to, conversion->plan->draft, location, suffix);
     if (rename(from, to) != 0) {
         conversion_fail(errno);
     }
@@ -222,11 +302,11 @@ void rank_conversion_complete(struct rank_conversion *conversion, const struct r
         return;
     }
     OTF2_Archive_CloseEvtFiles(archive);
+    OTF2_Archive_SetDefChunkSize(archive, (uint64_t)conversion->plan->definition_chunk);
     OTF2_Archive_OpenDefFiles(archive);
     for (uint32_t i = 0; i < conversion->timeline.locations.count && conversion_failure == 0; i++) {
         OTF2_LocationRef location = location_of((uint32_t)conversion->journal.rank, i);
-        bool is_stream = conversion->timeline.locations.items[i].context_name != TRACE_NO_ID;
-        write_local_definitions(conversion, location, is_stream, to_job);
+        write_local_definitions(conversion, location, i, to_job);
         hand_over(conversion, location, "evt");
         hand_over(conversion, location, "def");
     }
@@ -246,4 +326,11 @@ void rank_conversion_free(struct rank_conversion *conversion)
     references_free(&conversion->references);
     catalog_free(&conversion->catalog);
     rank_journal_free(&conversion->journal);
+}
+
+void rank_conversion_discard(struct rank_conversion *conversion)
+{
+    conversion_begin();
+    rank_conversion_free(conversion);
+    conversion_end();
 }

@@ -14,6 +14,7 @@ struct conversion_plan {
     int definition_chunk; /* the largest that any rank needs */
     bool makes_archive;   /* false if every rank kept totals only */
     uint64_t known_flags; /* for a rank that could not write them down */
+    bool is_early;        /* the job is still running */
     FILE *totals;         /* for the rows of the summary */
     FILE *last_calls;     /* null: they are not printed */
 };
@@ -27,11 +28,17 @@ struct rank_conversion {
     struct references references;
     struct timeline timeline;
     char scratch[PATH_MAX];
+    bool has_first_thread; /* from rank_conversion_follow */
 };
 
 /* Reads the rank's definitions. The plan needs no definition_chunk yet. */
 void rank_conversion_load(struct rank_conversion *conversion, const struct conversion_plan *plan,
                           int rank, struct timing timing);
+
+/* Writes the events of the first thread, with `follow` in its reader. */
+void rank_conversion_follow(struct rank_conversion *conversion,
+                            void (*follow)(struct stream_reader *reader));
+bool rank_conversion_has_events(const struct rank_conversion *conversion);
 
 /* Writes the events and the totals, and fills the catalog. */
 void rank_conversion_begin(struct rank_conversion *conversion);
@@ -41,5 +48,11 @@ void rank_conversion_begin(struct rank_conversion *conversion);
 void rank_conversion_complete(struct rank_conversion *conversion, const struct renumbering *to_job);
 
 void rank_conversion_free(struct rank_conversion *conversion);
+
+/* The same outside conversion_begin and conversion_end. */
+void rank_conversion_discard(struct rank_conversion *conversion);
+
+/* Where a rank's files lie until they are complete. */
+bool rank_conversion_scratch(char path[PATH_MAX], const char *draft, int rank);
 
 #endif

@@ -4,6 +4,7 @@
 #include "common/output_folder.h"
 #include "trace/convert/all_ranks.h"
 #include "trace/convert/draft.h"
+#include "trace/convert/early.h"
 #include "trace/convert/summary.h"
 #include "trace/convert/survey.h"
 #include "trace/convert/symbols.h"
@@ -58,6 +59,9 @@ static bool convert(const char *journal, const struct survey *survey, const char
         .makes_archive = survey->has_timeline,
         .last_calls = groups_ranks ? NULL : stdout,
     };
+    for (int rank = 0; rank < survey->job_size && may_remove_journal; rank++) {
+        early_conversion_remove(journal, rank);
+    }
     conversion_begin();
     draft_begin(draft);
     /* The journal of a job that did not finish stays: the job may be alive. */

@@ -32,6 +32,7 @@ struct references {
     ARRAY_OF(struct comm_reference) comms;
     ARRAY_OF(struct comm_reference) windows;
     struct map sites;
+    bool defers_sites;
     struct map named_regions;
 };
 
@@ -52,6 +53,16 @@ uint32_t reference_function_region(struct references *references, uint32_t funct
 struct comm_reference reference_window(const struct references *references, uint32_t window);
 uint32_t reference_group(struct references *references, uint64_t group);
 uint32_t reference_site(struct references *references, uint32_t site);
+
+/* Finding a site's source loads a library and much memory, which a running program is spared. Its
+ * events then hold the journal's own number, and their location maps that. */
+static inline uint32_t reference_site_of_event(struct references *references, uint32_t site)
+{
+    if (!references->defers_sites) {
+        return reference_site(references, site);
+    }
+    return site < references->journal->definitions[DEFINE_SITE].count ? site : TRACE_NO_ID;
+}
 
 static inline struct comm_reference reference_comm(const struct references *references,
                                                    uint32_t comm)

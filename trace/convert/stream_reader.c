@@ -77,6 +77,19 @@ struct stream_reader *stream_reader_of_gpus(struct rank_journal *journal)
     return open_reader(journal, name, true);
 }
 
+void stream_reader_renew(struct stream_reader *reader, bool is_last)
+{
+    read_at(reader->file, &reader->header, sizeof reader->header, 0);
+    if (is_last) {
+        take_snapshot(reader);
+        reader->follow = NULL;
+    } else {
+        reader->header.committed = reader->header.written;
+    }
+    reader->window_start = reader->window_end = reader->position;
+    rank_journal_load(reader->journal);
+}
+
 static void slide_window(struct stream_reader *reader)
 {
     uint64_t written = reader->header.written;
@@ -103,17 +116,28 @@ static bool give_up(struct stream_reader *reader, const char *fault)
                             " bytes of records are left out",
                             fault, size - reader->position, size);
     }
+    reader->journal->is_damaged |= reader->follow != NULL;
+    reader->follow = NULL;
     reader->position = size;
     reader->is_complete = false;
     return false;
 }
 
+static bool is_at_end_of_window(const struct stream_reader *reader)
+{
+    return reader->window_end - reader->position < RECORD_MAX_WORDS * sizeof(uint64_t);
+}
+
 bool stream_reader_next_of_any_size(struct stream_reader *reader, struct record *record)
 {
+    if (reader->follow != NULL &&
+        (is_at_end_of_window(reader) || reader->position >= reader->header.committed)) {
+        reader->follow(reader);
+    }
     if (reader->position >= reader->header.committed) {
         return false;
     }
-    if (reader->window_end - reader->position < RECORD_MAX_WORDS * sizeof(uint64_t)) {
+    if (is_at_end_of_window(reader)) {
         slide_window(reader);
     }
     size_t available = (reader->window_end - reader->position) / sizeof(uint64_t);

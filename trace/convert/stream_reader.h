@@ -1,4 +1,5 @@
-/* Reads the records of a thread's file, or the GPUs', as they were when it was opened. */
+/* Reads the records of a thread's file, or the GPUs', as they were when it was opened, or as
+ * they come. */
 #ifndef TRACE_CONVERT_STREAM_READER_H
 #define TRACE_CONVERT_STREAM_READER_H
 
@@ -16,6 +17,9 @@ struct stream_reader {
     struct stream_header header;
     /* The header's call and polls follow straight on the last record. */
     bool is_complete;
+    /* May be null. Called before each window of records. Before it returns there must be a record
+     * to read, or this must be null again. */
+    void (*follow)(struct stream_reader *reader);
     char name[40];
     int file;
     uint64_t position; /* in bytes of records, like the two below */
@@ -29,6 +33,9 @@ struct stream_reader {
 /* Null if there is no such file, or nothing of it can be read. */
 struct stream_reader *stream_reader_of_thread(struct rank_journal *journal, unsigned thread);
 struct stream_reader *stream_reader_of_gpus(struct rank_journal *journal);
+
+/* Takes in the blocks that have been written since, or at last all, which ends the following. */
+void stream_reader_renew(struct stream_reader *reader, bool is_last);
 
 bool stream_reader_next_of_any_size(struct stream_reader *reader, struct record *record);
 

@@ -41,7 +41,7 @@ static void write_cuda_failure(struct timeline *timeline, const struct record *r
                                              OTF2_REGION_ROLE_WRAPPER, OTF2_PARADIGM_CUDA);
     const struct definition *error =
         rank_journal_get(references->journal, DEFINE_TEXT, high_half(record->body[1]));
-    uint32_t site = reference_site(references, record->handle);
+    uint32_t site = reference_site_of_event(references, record->handle);
     if (site != TRACE_NO_ID) {
         OTF2_AttributeList_AddCallingContextRef(timeline->attributes, ATTRIBUTE_CALL_SITE, site);
     }

@@ -43,6 +43,9 @@ bool stream_make_room(struct stream *stream)
         atomic_thread_fence(memory_order_seq_cst);
         unmapped_write_header(stream->header);
         stream->next = block;
+        if (stream->note_growth != NULL) {
+            stream->note_growth(stream->committed);
+        }
     }
     journal_charge(CHARGE_WORDS * sizeof *block);
     stream->credit += CHARGE_WORDS;

@@ -14,6 +14,7 @@ struct stream {
     uint64_t *next;
     ptrdiff_t credit; /* words that have been charged for, and that the block has room for */
     uint64_t committed;
+    void (*note_growth)(uint64_t bytes); /* may be null; after each block */
     char name[40];
 };
 

@@ -193,6 +193,33 @@ SCENE(hangs)
     trace_leave(PATH_PINNED);
 }
 
+/* Argument: rounds of 200 messages, each with a communicator of its own, and some with a
+ * child. It waits for its input to end before the last round, and prints when that began and ended.
+ */
+SCENE(long_run)
+{
+    for (long round = number_argument(0); round-- > 0;) {
+        if (round == 0) {
+            puts("waiting");
+            while (getchar() != EOF) {
+            }
+            printf("%llu\n", (unsigned long long)trace_clock());
+        }
+        struct members own = {&peers.rank, 1};
+        struct trace_message message = {.bytes = 8};
+        message.comm = define_comm(2 + (uint64_t)round, world, own, (struct members){0});
+        enter_with(SEND, message, MEMORY_DEVICE); /* site: round */
+        trace_leave(PATH_PINNED);
+        send_many(200);
+        pid_t child = round % 16 == 1 ? fork() : -1;
+        if (child == 0) {
+            exit(EXIT_SUCCESS);
+        }
+        EXPECT(child < 0 || waitpid(child, NULL, 0) == child);
+    }
+    printf("%llu\n", (unsigned long long)trace_clock());
+}
+
 static void *start_send(void *request)
 {
     struct trace_message message = message_for(peers.rank, 99, 1);

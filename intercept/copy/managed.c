@@ -10,17 +10,18 @@ enum {
     MOST_ON_TRIAL = 128 << 10,
     SHORTEST_FAULT_NS = 10 * 1000,
     BYTES_PER_NS = 2,
+    MOST_FAULTS = 3,
     FIRST_PAUSE_NS = 1000 * 1000,
     LONGEST_PAUSE_NS = 1000 * 1000 * 1000,
     HISTORIES = 256
 };
 
-/* Of the buffers whose addresses hash alike. CUDA does not say where a page is, so the CPU tries.
+/* Of the copies whose starts hash alike. CUDA does not say where a page is, so the CPU tries.
  */
 static struct history {
     _Atomic uint64_t not_before;
     _Atomic uint32_t pause;
-    atomic_bool last_was_slow;
+    atomic_uint faults; /* slow copies in a row */
 } histories[HISTORIES];
 
 static bool (*_Atomic takes_turns_on)(struct memory memory);
@@ -32,7 +33,7 @@ void managed_ask_about_turns(bool (*takes_turns)(struct memory memory))
 
 static struct history *history_of(struct region region)
 {
-    return &histories[hash_number(0, (uintptr_t)region.slice.base) % HISTORIES];
+    return &histories[hash_number(0, (uintptr_t)region_start(region)) % HISTORIES];
 }
 
 bool managed_is_for_cpu(struct region region, uint64_t now)
@@ -53,22 +54,24 @@ bool managed_is_for_cpu(struct region region, uint64_t now)
            now >= history_of(region)->not_before;
 }
 
-/* One slow copy has only fetched the pages. A second shows that the program's kernels use them. */
+/* A slow copy or two have only fetched pages that were filled on the GPU. More show that the
+ * program's kernels use them. */
 void managed_note_copy(struct region region, uint64_t began, uint64_t now)
 {
     struct history *history = history_of(region);
     bool is_slow = now - began > SHORTEST_FAULT_NS + region.slice.bytes / BYTES_PER_NS;
-    if (!atomic_exchange(&history->last_was_slow, is_slow)) {
-        history->pause = is_slow ? history->pause : history->pause / 2;
-    } else if (is_slow) {
+    if (!is_slow) {
+        history->faults = 0;
+        history->pause = history->pause / 2;
+    } else if (++history->faults >= MOST_FAULTS) {
         history->pause = (uint32_t)smaller(larger(UINT64_C(2) * history->pause, FIRST_PAUSE_NS),
                                            LONGEST_PAUSE_NS);
         history->not_before = now + history->pause;
-        history->last_was_slow = false;
+        history->faults = 0;
     }
 }
 
 void managed_note_kernel(struct region region)
 {
-    history_of(region)->last_was_slow = false;
+    history_of(region)->faults = 0;
 }

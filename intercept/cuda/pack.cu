@@ -70,10 +70,12 @@ static __device__ __forceinline__ void end_block(const launch_control &control)
     if (threadIdx.x + 1 != blockDim.x) {
         return;
     }
-    __threadfence();
     unsigned blocks = gridDim.x * gridDim.y;
-    if (blocks > 1 && atomicAdd(&state->finished_blocks, 1U) + 1 != blocks) {
-        return;
+    if (blocks > 1) {
+        __threadfence();
+        if (atomicAdd(&state->finished_blocks, 1U) + 1 != blocks) {
+            return;
+        }
     }
     state->finished_blocks = 0;
     state->last_done = control.number;

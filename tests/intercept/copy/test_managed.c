@@ -37,14 +37,32 @@ static void pages_that_kernels_use_are_tried_ever_more_rarely(void)
             tries++;
         }
     }
-    EXPECT(tries > 20 && tries < 44);
+    EXPECT(tries > 30 && tries < 66);
+}
+
+static void the_blocks_of_a_buffer_are_judged_one_by_one(void)
+{
+    struct region buffer = new_managed(64 * KIB);
+    for (uint64_t first = 0; first < 64 * KIB; first += 16 * KIB) {
+        managed_note_copy(region_part(buffer, first, KIB), 0, FAULT);
+    }
+    EXPECT(managed_is_for_cpu(buffer, FAULT));
+
+    /* The first fetches the page that holds the second. */
+    for (int call = 0; call < 2; call++) {
+        managed_note_copy(region_part(buffer, 0, 8), 0, FAULT);
+        managed_note_copy(region_part(buffer, 8, 8), 0, 100);
+    }
+    EXPECT(!managed_is_for_cpu(buffer, FAULT));
 }
 
 static void a_fault_after_the_layers_own_kernel_ends_no_trial(void)
 {
     struct region region = new_managed(KIB);
     managed_note_copy(region, 0, FAULT);
+    managed_note_copy(region, 0, FAULT);
     managed_note_kernel(region);
+    managed_note_copy(region, 0, FAULT);
     managed_note_copy(region, 0, FAULT);
     EXPECT(managed_is_for_cpu(region, FAULT));
     managed_note_copy(region, 0, FAULT);
@@ -71,6 +89,7 @@ int main(void)
 {
     RUN_ALONE(pages_that_stay_on_the_host_need_no_cuda_copy);
     RUN_ALONE(pages_that_kernels_use_are_tried_ever_more_rarely);
+    RUN_ALONE(the_blocks_of_a_buffer_are_judged_one_by_one);
     RUN_ALONE(a_fault_after_the_layers_own_kernel_ends_no_trial);
     RUN_ALONE(ranks_that_take_turns_do_not_try);
     return 0;

@@ -1,6 +1,5 @@
-/* The data are cut into a block for each rank. Reduce-scatter and all-gather follow Träff's
- * circulant scheme ("Optimal, Non-pipelined Reduce-scatter and Allreduce Algorithms", 2024), which
- * moves each block once for any number of ranks. */
+/* The data are cut into a block for each rank. A reduce-scatter halves the distance between
+ * partners in each round, round a circle, so that any number of ranks send each block only once. */
 #include "intercept/coll/rail.h"
 
 #include "common/array.h"

@@ -14,6 +14,7 @@ from rehearsal import Rehearsal
 
 BUILD = pytest.StashKey[Build]()
 EXIT_SKIPPED = 77
+UNIT_TESTS_FOR_ANY_DRIVER = {"test_signal"}  # the others need the simulated one
 FOLDERS_WITH_CUDA = ("cuda", "copy", "sim")
 
 
@@ -66,7 +67,7 @@ def mpis_of(config: pytest.Config) -> list[str]:
 
 
 class UnitTest(pytest.Item):
-    """A C program that needs no MPI job. It runs on the simulated driver, and passes with 0."""
+    """A C program that needs no MPI job. It passes with 0."""
 
     def runtest(self) -> None:
         build = build_of(self.config)
@@ -74,7 +75,8 @@ class UnitTest(pytest.Item):
             pytest.skip("needs a build with CUDA")
         program = build.path / self.path.relative_to(ROOT).with_suffix("")
         with tempfile.TemporaryDirectory() as folder:
-            done = build.run(program, env=build.environment(simulated=True), cwd=Path(folder))
+            simulated = None if self.get_closest_marker("cuda") else True
+            done = build.run(program, env=build.environment(simulated), cwd=Path(folder))
         if done.returncode == EXIT_SKIPPED:
             pytest.skip(done.stdout + done.stderr)
         if done.returncode != 0:
@@ -86,7 +88,10 @@ class UnitTest(pytest.Item):
 
 class UnitSource(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
-        yield UnitTest.from_parent(self, name=self.path.stem)
+        test = UnitTest.from_parent(self, name=self.path.stem)
+        if self.path.stem in UNIT_TESTS_FOR_ANY_DRIVER:
+            test.add_marker("cuda")
+        yield test
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:

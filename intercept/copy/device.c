@@ -10,7 +10,7 @@
 enum {
     BYTES_PER_BLOCK = ROWS_BLOCK_THREADS * ROWS_UNITS_IN_FLIGHT * 16,
     MOST_BLOCKS = 1024,
-    LARGEST_GATHERED = 8 << 20 /* past this the launch no longer matters */
+    LARGEST_GATHERED = 32 << 20 /* past this the launch no longer matters */
 };
 
 bool rows_flush(struct lane *lane)

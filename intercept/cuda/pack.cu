@@ -87,6 +87,7 @@ static __device__ __forceinline__ void end_block(const launch_control &control)
     atomicAnd(&state->flags, ~unsigned{LAUNCH_RUNNING});
     if (control.signal) {
         *reinterpret_cast<volatile uint32_t *>(control.signal) = 1;
+        __threadfence_system(); /* or the host may see that the launch has ended without it */
     }
     if (control.finished) {
         *reinterpret_cast<volatile uint32_t *>(control.finished) = control.number;

@@ -137,7 +137,7 @@ bool trace_start(const struct trace_job *job)
         journal_add_flags(RANK_FILTERED);
     } else {
         if (!is_unshared) {
-            early_conversion_prepare(&folder, peers.rank, start_point);
+            early_conversion_prepare(&folder, peers.rank, peers.size, start_point);
         }
         sites_start();
         threads_start();

@@ -4,13 +4,15 @@
 #include "intercept/coll/network.h"
 #include "intercept/coll/stages.h"
 #include "intercept/core/elements.h"
+#include "intercept/mpi/quirks.h"
 
 enum {
     LEAST_WORTH_A_VOTE = 512 << 10,
     LEAST_REDUCED = 64 << 10, /* where a node has several ranks, whose data then cross as one */
     LEAST_GATHERED_BLOCK = 16 << 10,  /* each is an upload of its own */
     LEAST_PERSONAL_BLOCK = 256 << 10, /* which makes several chunks */
-    LONGEST_PAUSE = 64                /* in calls */
+    WARM_UP_CALLS = 4,
+    LONGEST_PAUSE = 64 /* in calls */
 };
 
 enum {
@@ -50,9 +52,22 @@ static uint64_t least_worth_a_vote(enum pattern pattern)
     return pattern == REDUCE || pattern == ALLREDUCE ? LEAST_REDUCED : LEAST_WORTH_A_VOTE;
 }
 
+/* Not an MPI_Reduce, which the MPI lets a rank leave before the others have come. */
+static bool may_need_warm_up(const struct collective_call *collective)
+{
+    return quirks.changes_sums_after_warm_up && collective->call.mode == CALL_BLOCKING &&
+           (collective->pattern == ALLREDUCE || collective->pattern == REDUCE_SCATTER);
+}
+
 bool collective_may_vote(const struct collective_call *collective)
 {
     enum pattern pattern = collective->pattern;
+    if (may_need_warm_up(collective)) {
+        const struct comm *comm = comm_find_recent(collective->call.comm);
+        if (comm == NULL || !comm->is_warmed_up) {
+            return true;
+        }
+    }
     if (collective->call.mode != CALL_BLOCKING || !has_stages(collective)) {
         return false;
     }
@@ -123,7 +138,7 @@ static const char *obstacle_in(const struct hierarchy *hierarchy,
         return NULL;
     }
     if (hierarchy->state != HIERARCHY_BUILT) {
-        return hierarchy->state == HIERARCHY_LACKING ? "a rank was out of memory or channels"
+        return hierarchy->state == HIERARCHY_LACKING ? "a rank was out of memory, channels or tags"
                                                      : NULL;
     }
     if (pattern == ALLGATHER && hierarchy->rail.size * hierarchy->rails != size) {
@@ -212,10 +227,30 @@ static int vote_and_run(struct collective_query *asked, struct hierarchy *hierar
     return obstacle != NULL ? decline(&asked->query, obstacle) : run(asked, hierarchy, reduction);
 }
 
+/* So that the communicator's first sums have the bits of its later ones. */
+static void warm_up(struct collective_query *asked)
+{
+    struct comm *comm = asked->plan->comm;
+    if (comm->is_warmed_up || !may_need_warm_up(asked->collective) ||
+        asked->collective->call.is_internal || asked->query.bytes == 0 ||
+        collective_obstacle(asked) != NULL) {
+        return;
+    }
+    comm->is_warmed_up = true;
+    if (hierarchies_are_on && !comm->is_all_on_node && comm->size > 2 && !comm->is_inter &&
+        !comm->is_for_streams && comm_is_within_job(comm)) {
+        collective_begin(asked);
+        for (int i = 0; i < WARM_UP_CALLS; i++) {
+            holds_for_any(comm->handle, false);
+        }
+    }
+}
+
 static int start(struct query *query)
 {
     struct collective_query *asked = (struct collective_query *)query;
     struct reduction reduction = {0};
+    warm_up(asked);
     const char *obstacle = obstacle_of(asked, &reduction);
     if (obstacle != NULL) {
         return decline(query, obstacle);

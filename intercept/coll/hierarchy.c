@@ -116,7 +116,7 @@ void hierarchy_build(struct hierarchy *hierarchy, const struct comm *comm)
         hierarchy->state = HIERARCHY_LACKING;
         if (comm->rank == 0) {
             LOG_WARNING_ONCE("the collectives of a communicator that spans nodes are staged, since "
-                             "one of its ranks is out of memory or channels");
+                             "one of its ranks is out of memory, channels or tags");
         }
     }
     free(places);

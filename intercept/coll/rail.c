@@ -34,9 +34,9 @@ static pthread_mutex_t tags_lock = PTHREAD_MUTEX_INITIALIZER;
 struct rail_address rail_address_take(void)
 {
     pthread_mutex_lock(&tags_lock);
-    int tag = free_tags.count > 0            ? free_tags.items[--free_tags.count]
-              : next_tag < layer.highest_tag ? next_tag++
-                                             : 0;
+    int tag = free_tags.count > 0             ? free_tags.items[--free_tags.count]
+              : next_tag < FIRST_TAG_OF_FILES ? next_tag++
+                                              : 0;
     pthread_mutex_unlock(&tags_lock);
     return (struct rail_address){layer.rank, tag};
 }

@@ -62,6 +62,7 @@ struct comm {
     const int16_t *local_ranks;
     bool is_all_on_node;
     bool has_many_neighbours;      /* at some rank of its topology: too many for a short cut */
+    bool is_warmed_up;             /* see quirks.changes_sums_after_warm_up */
     struct comm_part *collectives; /* may be null */
     struct comm_part *hierarchy;   /* of its collectives between nodes; goes with the handle */
     struct comm_part *offers;      /* of its queued receives; may be null */

@@ -47,7 +47,8 @@ enum own_tag {
     TAG_OF_EARLY_MESSAGE,
     TAG_OF_PACKETS,
     FIRST_TAG_OF_CREDITS = 1000,
-    FIRST_TAG_OF_RAILS = 2000
+    FIRST_TAG_OF_RAILS = 2000,
+    FIRST_TAG_OF_FILES = 1 << 14 /* and those up to the highest */
 };
 
 /* For state that only MPI calls touch. */

@@ -7,7 +7,6 @@
 #include <stdlib.h>
 
 enum {
-    FIRST_TAG = 1 << 14, /* those from here to just below the highest are for files */
     MOST_TRIES = 64,
     MOST_STEPS = 31
 };
@@ -60,7 +59,7 @@ static bool try_next_tag(struct file_ranks *ranks, const struct comm *comm)
     uint64_t number = ++tags_proposed;
     layer_unlock(&lock);
     pmpi.Allreduce(MPI_IN_PLACE, &number, 1, MPI_UINT64_T, MPI_MAX, comm->handle);
-    uint64_t tag = FIRST_TAG + number % (uint64_t)(layer.highest_tag - FIRST_TAG);
+    uint64_t tag = FIRST_TAG_OF_FILES + number % (uint64_t)(layer.highest_tag - FIRST_TAG_OF_FILES);
     layer_lock(&lock);
     tags_proposed = larger(number, tags_proposed);
     if (ranks != NULL && map_get(&ranks_by_tag, tag) == NULL &&

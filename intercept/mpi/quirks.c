@@ -25,6 +25,7 @@ struct quirks quirks_of(bool is_open_mpi, int version)
                            .handlers_change_errors = true,
                            .handled_errors_succeed = version >= 500,
                            .isendrecv_tells_no_status = true,
+                           .changes_sums_after_warm_up = version >= 401,
                            .completes_accesses_early = true,
                            .start_takes_any_post = true,
                            .atomics_refuse_derived_types = true,

@@ -28,6 +28,10 @@ struct quirks {
     bool makes_one_comm_at_a_time;     /* so any can wait behind an open MPI_Comm_idup */
     bool searches_group_for_each_rank; /* that MPI_Group_translate_ranks is given */
 
+    /* From a communicator's fifth collective on, a node's ranks add their numbers in another order.
+     */
+    bool changes_sums_after_warm_up;
+
     /* One-sided calls. */
     bool completes_accesses_early; /* it hands out a complete request for one that has only begun */
     bool start_takes_any_post;     /* even one for a later epoch */

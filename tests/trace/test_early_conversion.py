@@ -8,6 +8,7 @@ import time
 import pytest
 from harness import wait_until
 from rehearsal import JOURNAL, gaps, site
+from small_disk import on_small_disk
 from traces import otf2_print, verify
 
 pytestmark = [
@@ -69,6 +70,16 @@ def test_recover_may_take_its_files_from_a_running_job(rehearsal):
     assert f" {200 * ROUNDS} messages" in verify(rehearsal.build, rehearsal.trace)
     assert gaps(rehearsal.trace) == set()
     assert not (rehearsal.trace / JOURNAL).exists()
+
+
+def test_it_gives_way_to_a_program_that_fills_the_disk(rehearsal):
+    under = on_small_disk(rehearsal.build, rehearsal.folder, "size=640m")
+    scene = ["crowds_out_early_events", "disk/results", f"disk/t/{JOURNAL}/0/traces/0.evt"]
+    done = rehearsal.attempt(1, *scene, under=under, output="disk/t", trace_limit=0)
+    assert (done.returncode, done.stderr) == (0, "")
+    if done.stdout.startswith("not written"):
+        pytest.skip("no core was idle")
+    assert " 100000 messages" in verify(rehearsal.build, rehearsal.folder / "saved/t")
 
 
 def test_a_killed_job_loses_nothing_and_recover_clears_up(rehearsal):

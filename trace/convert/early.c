@@ -4,6 +4,7 @@
 #include "common/settings.h"
 #include "common/smaller.h"
 #include "common/thread.h"
+#include "trace/journal/room.h"
 #include "trace/journal/unmapped.h"
 
 #include <errno.h>
@@ -12,8 +13,11 @@
 #include <string.h>
 
 enum {
-    LEAST_BYTES = 2 << 20, /* of records, which take about 10 ms to convert */
+    LEAST_BYTES = 2 << 20,         /* of records, which take about 10 ms to convert */
+    BYTES_BETWEEN_LOOKS = 1 << 20, /* at the disk */
+    MOST_UNSEEN = 16 << 20, /* of events: those in OTF2's buffer, and those until the next look */
     SHORTEST_PAUSE_NS = 1000 * 1000,
+    LONG_PAUSE_NS = 50 * 1000 * 1000,
     LONGEST_PAUSE_NS = 1000 * 1000 * 1000
 };
 
@@ -24,6 +28,7 @@ static struct {
     struct clock_point start;
     struct clock_point prepared; /* by this process's own clock, which `start` need not be */
     int cpus;
+    uint64_t next_look;
     pthread_t thread;
     sem_t wake;
     struct timing last_timing; /* set before `must_finish` */
@@ -81,6 +86,21 @@ static bool has_cpu_to_itself(void)
     return count != NULL && strtol(count, NULL, 10) <= early.cpus;
 }
 
+/* The program may fill the disk at any time, so it is also looked at after each long pause. */
+static bool may_keep_events(const struct stream_reader *reader, bool has_slept)
+{
+    if ((reader->journal->flags & RANK_TRUNCATED) != 0) {
+        return false;
+    }
+    if (!has_slept && reader->position < early.next_look) {
+        return true;
+    }
+    early.next_look = reader->position + BYTES_BETWEEN_LOOKS;
+    return reader->header.written + rank_conversion_bytes_written(&early.conversion) +
+               MOST_UNSEEN <=
+           room_share_in(early.plan.journal, (uint64_t)early.plan.job_size);
+}
+
 /* The events keep the rate of ticks that was known when they began. The last clock offset makes up
  * for its error, which grows as evenly as the clocks drift. */
 static void take_end(struct timing *timing, const struct timing *last)
@@ -99,11 +119,17 @@ static void follow(struct stream_reader *reader)
             stream_reader_renew(reader, is_last);
             references_update(&early.conversion.references);
         }
+        bool goes_on =
+            is_last || (reader->position < reader->header.committed && has_cpu_to_itself());
+        bool has_events = reader->position > 0;
+        if ((goes_on || has_events) && !may_keep_events(reader, pause >= LONG_PAUSE_NS)) {
+            conversion_fail(ENOSPC);
+            break;
+        }
         if (is_last) {
             take_end(&early.conversion.timing, &early.last_timing);
             return;
         }
-        bool goes_on = reader->position < reader->header.committed && has_cpu_to_itself();
         end_work();
         if (!goes_on) {
             semaphore_wait_for(&early.wake, pause);
@@ -137,16 +163,18 @@ static void *convert(void *unused)
 }
 
 /* The files must be renamed into the trace, so they cannot lie on another disk. */
-void early_conversion_prepare(const struct output_folder *folder, int rank,
+void early_conversion_prepare(const struct output_folder *folder, int rank, int job_size,
                               struct clock_point start)
 {
     early.plan = (struct conversion_plan){.journal = folder->journal,
                                           .draft = folder->journal,
+                                          .job_size = job_size,
                                           .makes_archive = true,
                                           .is_early = true};
     early.rank = rank;
     early.start = start;
     early.prepared = clock_now();
+    early.next_look = 0;
     early.must_finish = false;
     may_start = settings.convert == CONVERT_AT_FINALIZE && settings.journal == NULL;
 }
@@ -185,7 +213,7 @@ struct rank_conversion *early_conversion_finish(const struct timing *timing)
     pthread_join(early.thread, NULL);
     sem_destroy(&early.wake);
     /* `mpiferry recover` may have been run on this job meanwhile. */
-    if (early.is_sound && !rank_conversion_has_events(&early.conversion)) {
+    if (early.is_sound && rank_conversion_bytes_written(&early.conversion) == 0) {
         rank_conversion_discard(&early.conversion);
         return NULL;
     }

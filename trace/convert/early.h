@@ -6,7 +6,7 @@
 #include "common/output_folder.h"
 #include "trace/convert/rank_conversion.h"
 
-void early_conversion_prepare(const struct output_folder *folder, int rank,
+void early_conversion_prepare(const struct output_folder *folder, int rank, int job_size,
                               struct clock_point start);
 
 /* That thread's file now has so many bytes of records. Nothing happens until they are many. */

@@ -12,6 +12,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 bool rank_conversion_scratch(char path[PATH_MAX], const char *draft, int rank)
@@ -275,12 +276,13 @@ static void format_file(char path[PATH_MAX], const char *folder, OTF2_LocationRe
     format_path(path, "%s/" OUTPUT_ARCHIVE "/%" PRIu64 ".%s", folder, location, suffix);
 }
 
-bool rank_conversion_has_events(const struct rank_conversion *conversion)
+uint64_t rank_conversion_bytes_written(const struct rank_conversion *conversion)
 {
     char path[PATH_MAX];
     format_file(path, conversion->scratch, location_of((uint32_t)conversion->journal.rank, 0),
                 "evt");
-    return access(path, F_OK) == 0;
+    struct stat status;
+    return stat(path, &status) == 0 ? (uint64_t)status.st_size : 0;
 }
 
 static void hand_over(const struct rank_conversion *conversion, OTF2_LocationRef location,
@@ -317,6 +319,14 @@ void rank_conversion_free(struct rank_conversion *conversion)
 {
     if (conversion->timeline.archive != NULL) {
         close_after_writing(conversion->timeline.archive);
+        /* A file that is still open would keep its room. */
+        for (uint32_t i = 0; conversion_failure != 0 && i < conversion->timeline.locations.count;
+             i++) {
+            char path[PATH_MAX];
+            format_file(path, conversion->scratch,
+                        location_of((uint32_t)conversion->journal.rank, i), "evt");
+            (void)!truncate(path, 0);
+        }
         remove_tree(conversion->scratch);
     }
     if (conversion->timeline.attributes != NULL) {

@@ -38,7 +38,9 @@ void rank_conversion_load(struct rank_conversion *conversion, const struct conve
 /* Writes the events of the first thread, with `follow` in its reader. */
 void rank_conversion_follow(struct rank_conversion *conversion,
                             void (*follow)(struct stream_reader *reader));
-bool rank_conversion_has_events(const struct rank_conversion *conversion);
+
+/* Of that thread's events, as far as they are on the disk. */
+uint64_t rank_conversion_bytes_written(const struct rank_conversion *conversion);
 
 /* Writes the events and the totals, and fills the catalog. */
 void rank_conversion_begin(struct rank_conversion *conversion);

@@ -62,12 +62,17 @@ static uint64_t count_ranks_in(const char *journal, int job_size)
     return count > 0 ? count : (uint64_t)job_size;
 }
 
+uint64_t room_share_in(const char *folder, uint64_t ranks)
+{
+    return free_bytes(folder, 0) / PARTS_OF_FREE_SPACE / ranks;
+}
+
 static void look_at_disks(void)
 {
-    uint64_t output = free_bytes(room.folder->path, 0);
-    uint64_t journal = settings.journal != NULL ? free_bytes(room.folder->journal, 0) : output;
-    room.share = output / PARTS_OF_FREE_SPACE / room.ranks;
-    room.journal_share = journal / PARTS_OF_FREE_SPACE / room.journal_ranks;
+    room.share = room_share_in(room.folder->path, room.ranks);
+    room.journal_share = settings.journal != NULL
+                             ? room_share_in(room.folder->journal, room.journal_ranks)
+                             : room.share;
     uint64_t written = room.records + room.definitions;
     room.next_look = written + written / STEPS_TO_DOUBLE + LEAST_STEP;
 }

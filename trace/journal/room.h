@@ -31,4 +31,7 @@ bool room_was_short(void);
 /* False if the program has since filled the disk so far that the trace might take its rest. */
 bool room_allows_conversion(void);
 
+/* What one of that many ranks may take of the folder's disk as it is now. */
+uint64_t room_share_in(const char *folder, uint64_t ranks);
+
 #endif

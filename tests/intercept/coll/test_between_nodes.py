@@ -93,6 +93,11 @@ def test_short_sums_are_pipelined_if_a_node_has_several_ranks(any_job, ranks, pa
     assert paths["MPI_Allreduce"] == paths["MPI_Reduce"] == {path}
 
 
+@pytest.mark.smoke
+def test_staged_sums_repeat_from_the_first(job):
+    assert paths_of(run(job, "staged_sums_repeat_from_the_first", ranks=5)) == {"pinned"}
+
+
 def test_sums_in_host_memory_are_the_mpis_own(job):
     case = "sums_in_host_memory"
     result = compare_with_plain_mpi(job, "between_nodes", case, ranks=4, flags=TWO_NODES)

@@ -55,11 +55,24 @@ CASE(a_sum_has_the_same_bits_everywhere)
 CASE_ON_REQUEST(sums_in_host_memory)
 {
     struct buffer terms = new_terms(HOST), sum = new_terms(HOST);
-    sum_up(terms.data, sum, MPI_COMM_WORLD);
+    for (int i = 0; i < 5; i++) { /* after which MPICH keeps to one order */
+        sum_up(terms.data, sum, MPI_COMM_WORLD);
+    }
     transcribe_bytes("an all-reduce", sum.data, sum.size);
     MPI_Reduce(terms.data, sum.data, (int)(sum.size / sizeof(double)), MPI_DOUBLE, MPI_SUM, 1,
                MPI_COMM_WORLD);
     transcribe_bytes("a reduction", sum.data, sum.size);
+    buffer_free(terms);
+    buffer_free(sum);
+}
+
+CASE_ON_REQUEST(staged_sums_repeat_from_the_first)
+{
+    struct buffer terms = new_terms(DEVICE), sum = new_terms(DEVICE);
+    for (int call = 0; call < 8; call++) {
+        MPI_Allreduce(terms.data, sum.data, 1000, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+        call == 0 ? buffer_load(sum) : CHECK_BUFFER(sum);
+    }
     buffer_free(terms);
     buffer_free(sum);
 }

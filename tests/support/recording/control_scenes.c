@@ -8,6 +8,8 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -218,6 +220,37 @@ SCENE(long_run)
         EXPECT(child < 0 || waitpid(child, NULL, 0) == child);
     }
     printf("%llu\n", (unsigned long long)trace_clock());
+}
+
+static uint64_t free_beside(int file)
+{
+    struct statvfs disk;
+    EXPECT(fstatvfs(file, &disk) == 0);
+    return (uint64_t)disk.f_bavail * disk.f_frsize;
+}
+
+/* Arguments: a file with which it nearly fills the disk for a while, and the file of the events
+ * that are converted early, whose room must then come back. */
+SCENE(crowds_out_early_events)
+{
+    enum {
+        LEFT = 16 << 20
+    };
+    send_many(100000);
+    struct stat events = {0};
+    for (int i = 0; i < 200 && events.st_size == 0; i++, usleep(10000)) {
+        stat(text_argument(1), &events);
+    }
+    if (events.st_size == 0) {
+        puts("not written");
+        return;
+    }
+    int file = open(text_argument(0), O_RDWR | O_CREAT, 0600);
+    EXPECT(file >= 0 && posix_fallocate(file, 0, (off_t)(free_beside(file) - LEFT)) == 0);
+    for (int i = 0; free_beside(file) < LEFT + (uint64_t)events.st_size / 2; i++, usleep(10000)) {
+        EXPECT(i < 2000);
+    }
+    EXPECT(ftruncate(file, 0) == 0 && close(file) == 0);
 }
 
 static void *start_send(void *request)

@@ -100,7 +100,7 @@ static bool measure(CUevent from, CUevent to, uint64_t *nanoseconds)
 }
 
 /* When the first event happened. It was not before it was queued, and the last one was not after
- * the wait ended. Within those bounds the previous batch's first event decides, so the estimate
+ * the wait ended. Within those bounds an earlier batch's opening event decides, so the estimate
  * keeps the tightest bounds seen, and neither drift nor a float's rounding can build up. */
 static uint64_t place_batch(const struct timer *timer, CUevent first, uint64_t length)
 {
@@ -135,14 +135,14 @@ void timer_report(struct timer *timer, const struct gpu_context *context)
         return;
     }
     struct timed_work *timed = batch->slots.items;
-    CUevent *first = timed[0].has_start ? &timed[0].start : &timed[0].end;
+    CUevent first = timed[0].has_start ? timed[0].start : timed[0].end;
     for (size_t i = 0; i < count; i++) {
-        if ((timed[i].has_start && !measure(*first, timed[i].start, &timed[i].span.start)) ||
-            !measure(*first, timed[i].end, &timed[i].span.end)) {
+        if ((timed[i].has_start && !measure(first, timed[i].start, &timed[i].span.start)) ||
+            !measure(first, timed[i].end, &timed[i].span.end)) {
             return;
         }
     }
-    uint64_t origin = place_batch(timer, *first, timed[count - 1].span.end);
+    uint64_t origin = place_batch(timer, first, timed[count - 1].span.end);
     for (size_t i = 0; i < count; i++) {
         struct trace_gpu_span *span = &timed[i].span;
         uint64_t start = timed[i].has_start ? origin + span->start : timed[i].queued;
@@ -151,10 +151,12 @@ void timer_report(struct timer *timer, const struct gpu_context *context)
         span->start = smaller(larger(start, i > 0 ? timed[i - 1].span.end : 0), span->end);
         trace_gpu_span(span);
     }
-    CUevent former = timer->anchor;
-    timer->anchor = *first;
-    timer->anchor_time = origin;
-    *first = former;
+    /* Only an opening event bounds the estimate closely from below. */
+    if (timed[0].has_start) {
+        timed[0].start = timer->anchor;
+        timer->anchor = first;
+        timer->anchor_time = origin;
+    }
 }
 
 /* cuEventQuery would look for errors too, as the first cuEventElapsedTime does. */

@@ -102,15 +102,17 @@ static bool measure(CUevent from, CUevent to, uint64_t *nanoseconds)
 /* When the first event happened. It was not before it was queued, and the last one was not after
  * the wait ended. Within those bounds an earlier batch's opening event decides, so the estimate
  * keeps the tightest bounds seen, and neither drift nor a float's rounding can build up. */
-static uint64_t place_batch(const struct timer *timer, CUevent first, uint64_t length)
+static uint64_t place_batch(struct timer *timer, CUevent first, uint64_t length)
 {
     const struct timed_batch *batch = &timer->unread;
+    uint64_t queued = batch->slots.items[0].queued;
     uint64_t start = 0;
     if (timer->anchor_time && measure(timer->anchor, first, &start)) {
+        timer->anchor_time = larger(timer->anchor_time + start, queued) - start;
         start += timer->anchor_time;
     }
     start = start + length > batch->ended ? batch->ended - length : start;
-    return larger(start, batch->slots.items[0].queued);
+    return larger(start, queued);
 }
 
 static uint32_t trace_stream_of(struct timer *timer, const struct gpu_context *context)
@@ -151,7 +153,7 @@ void timer_report(struct timer *timer, const struct gpu_context *context)
         span->start = smaller(larger(start, i > 0 ? timed[i - 1].span.end : 0), span->end);
         trace_gpu_span(span);
     }
-    /* Only an opening event bounds the estimate closely from below. */
+    /* A closing event may come after the wait has ended, and would make later work too early. */
     if (timed[0].has_start) {
         timed[0].start = timer->anchor;
         timer->anchor = first;

@@ -2,6 +2,7 @@
 #include "intercept/p2p/rendezvous.h"
 
 #include "common/invariant.h"
+#include "common/log.h"
 #include "common/settings.h"
 #include "intercept/core/progress.h"
 #include "intercept/node/device_ring.h"
@@ -98,7 +99,11 @@ static void withdraw(struct send *send)
     device_ring_wait();
     if (slot_leave_ready(use->slot, SLOT_WITHDRAWING)) {
         adjust_backoff(use->slot->receiver, true);
-        send->has_failed = !use->slot->is_packed || !fallback_write(use->index, send->data);
+        bool is_packed = use->slot->is_packed;
+        if (!is_packed) {
+            log_error("the kernel that packs a message has ended without saying so");
+        }
+        send->has_failed = !is_packed || !fallback_write(use->index, send->data);
         send->is_settled = true;
         slot_note_fallback(use, send->data.slice.bytes);
         slot_give_room(use); /* the program may free it long before the receiver comes */

@@ -6,7 +6,7 @@
 # libNAME.c becomes libNAME.so. Without CUDA, whatever includes a header that needs it is left out.
 FORTRAN ?= $(shell command -v gfortran)
 FORTRAN := $(FORTRAN)
-SMOKE_PROGRAMS += draws staging short_cuts windows streams late_cuda support_queries sessions_only offspring \
+SMOKE_PROGRAMS += between_nodes draws staging short_cuts windows streams late_cuda support_queries sessions_only offspring \
     newer_calls
 
 program_folder := tests/programs

@@ -53,7 +53,11 @@ def test_the_trace_is_that_of_a_conversion_at_the_end(rehearsal):
 
 
 def test_times_are_right_long_after_the_rate_was_measured(rehearsal):
-    first, last = run(rehearsal, 1, lambda: (await_start(rehearsal), time.sleep(1)))
+    def rest():
+        await_start(rehearsal)
+        time.sleep(1)
+
+    first, last = run(rehearsal, 1, rest)
     printed = otf2_print(rehearsal.trace)
     times = list(
         map(int, re.findall(r"^ENTER +0 +(\d+) .*MPI_(?:Send|Recv)", printed, re.MULTILINE))

@@ -92,7 +92,7 @@ int main(void)
     EXPECT_EQUAL(spans.count, 1); /* the second batch has read the first */
     copy_report_times();
 
-    skew += 10 * 1000 * 1000;
+    skew += 10000000; /* so that the next batch gets an opening event */
     trace_clock();
     is_frozen = true;
     uint64_t records = sim_calls("cuEventRecord");

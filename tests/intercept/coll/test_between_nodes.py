@@ -81,7 +81,8 @@ def test_a_sum_has_the_same_bits_in_each_medium_and_leaves_a_node_once(job):
     assert paths_by_call(result)["MPI_Allreduce"] == {"pipelined"}
     # Five sums of 0.51 MiB from each of two nodes, and a broadcast. Staging would take 10.7.
     (downloaded,) = re.findall(r"staged ([\d.]+) MiB down", result.stderr)
-    assert 5.5 <= float(downloaded) < 8
+    # A real GPU may lack MPS, and then the steps within a node pass through the host too.
+    assert 5.5 <= float(downloaded) < (8 if job.build.driver == "sim" else 10.7)
     without_rings = ["--pinned-limit", "0", "--device-limit", "0"]
     result = run(job, SAME_BITS, "--compare=.", "--mixed=1", flags=without_rings)
     assert paths_by_call(result)["MPI_Allreduce"] == {"pipelined"}

@@ -44,6 +44,8 @@ WARNINGS := -Wall -Wextra $(WERROR) -Wshadow -Wstrict-prototypes -Wmissing-proto
 # -fexceptions: a C++ error handler may throw through the layer, whose cleanups must then run.
 PROJECT_FLAGS := -std=c11 -D_GNU_SOURCE -I. -I$(BUILD)/generated $(CUDA_INCLUDES) $(WARNINGS) \
     -fPIC -fvisibility=hidden -fexceptions -pthread
+# Otherwise a host call's time changes by a quarter with where its functions happen to lie.
+PROJECT_FLAGS += -falign-functions=64
 
 if_accepted = $(shell $(CC) -Werror $1 -E -x c /dev/null >/dev/null 2>&1 && echo $1)
 # GCC clears each call's arguments with `rep stos`, which is slow to start.

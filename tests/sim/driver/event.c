@@ -62,10 +62,15 @@ DRIVER(cuCtxRecordEvent, NEEDS_INIT, (CUcontext context, CUevent event), (contex
     TRY(handle_check(event, HANDLE_EVENT));
     REQUIRE(event->handle.context == context, INVALID_HANDLE);
     TRY(capture_check_context_wait(context));
-    CUstream stream = stream_new(context, CU_STREAM_NON_BLOCKING);
+    /* Streams are never freed, and a soak would take that for the layer's leak. */
+    CUstream stream = context->event_stream;
+    if (!stream || stream->first || stream->handle.context_id != context->id) {
+        stream = context->event_stream = stream_new(context, CU_STREAM_NON_BLOCKING);
+    }
+    uint64_t before = stream->queued;
     queue_join_context(stream);
     record(event, stream);
-    if (stream->queued == 1) {
+    if (stream->queued == before + 1) {
         queue_await(event->ticket); /* nothing was in the way */
     }
     return CUDA_SUCCESS;

@@ -35,6 +35,7 @@ struct CUctx_st {
     unsigned fillers_running; /* kernels that leave no room for another */
     CUresult sticky_error;
     CUstream legacy_stream;
+    CUstream event_stream; /* of the last cuCtxRecordEvent */
 };
 
 extern int driver_version;

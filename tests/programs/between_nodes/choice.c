@@ -190,7 +190,6 @@ CASE_ON_REQUEST(threads_sum_among_messages)
     }
 }
 
-/* Open MPI would put off the making of a rail until the duplicate is complete. */
 /* Every communicator has the world's ranks, so its sum must have the bits of the first one's. */
 static void sum_as_before(MPI_Comm comm)
 {
@@ -208,6 +207,7 @@ static void sum_as_before(MPI_Comm comm)
     buffer_free(sum);
 }
 
+/* Open MPI makes no other communicator until the duplicate is complete. */
 CASE_ON_REQUEST(one_rank_has_begun_a_duplicate)
 {
     MPI_Comm comm, copy = MPI_COMM_NULL;
